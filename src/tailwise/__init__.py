@@ -1,0 +1,23 @@
+"""Image classifiers from a few imbalanced labels and a large unlabeled pool."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Imported on first use, so that `tailwise --help` does not wait for torch.
+_HOMES = {
+    "fit": "tailwise.api.fit",
+    "load": "tailwise.api.model",
+    "Model": "tailwise.api.model",
+    "check": "tailwise.data.check",
+    "TailwiseClassifier": "tailwise.api.estimator",
+    "UserError": "tailwise.core.errors",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'tailwise' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,1 @@
+"""Answers computed from predictions: arrays in, records out."""

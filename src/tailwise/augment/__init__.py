@@ -1,0 +1,1 @@
+"""Weak and strong views, made for a whole batch on its device."""

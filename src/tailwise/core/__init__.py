@@ -1,0 +1,1 @@
+"""Records, settings and plumbing that every other folder shares."""

@@ -1,0 +1,24 @@
+"""Progress bars and messages, on standard error."""
+
+import logging
+import sys
+from typing import Any
+
+from tqdm.auto import tqdm
+
+log = logging.getLogger("tailwise")
+
+
+def progress(description: str, total: int | None, unit: str = "image", initial: int = 0) -> Any:
+    """A bar with the time left. Short jobs show none, and a log file gets a line only now and then."""
+    return tqdm(
+        desc=description,
+        total=total,
+        unit=unit,
+        initial=initial,
+        delay=1,
+        mininterval=0.2 if sys.stderr.isatty() else 10,
+        maxinterval=30,
+        leave=False,
+        dynamic_ncols=True,
+    )

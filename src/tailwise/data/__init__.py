@@ -1,0 +1,1 @@
+"""Users' folders and tables, listed, checked and decoded."""

@@ -1,0 +1,1 @@
+"""The default learner, which works on any embeddings."""

@@ -1,0 +1,1 @@
+"""What feeds a training step: pixels or cached features."""
