@@ -1,0 +1,136 @@
+"""What a fit knows about its own errors. Saved in the run folder, so that answers never need the labeled images."""
+
+import json
+import zipfile
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tailwise.core.errors import UserError
+from tailwise.core.files import atomic_path
+
+if TYPE_CHECKING:
+    from tailwise.data.catalog import Catalog
+    from tailwise.data.dataset import Dataset
+
+FILE_NAME = "evidence.npz"
+VERSION = 1
+POOL_SAMPLE = 50_000
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """What the saved classifier gives for some images: `network.features`, and the logits for equal classes."""
+
+    features: np.ndarray
+    logits: np.ndarray
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Images whose class is known."""
+
+    features: np.ndarray
+    logits: np.ndarray  # from a model that never saw the row's label; NaN where there is none
+    labels: np.ndarray
+    groups: np.ndarray  # equal numbers for images of one group, -1 for none
+    chosen: np.ndarray  # picked by `suggest`, so no random sample of their class
+    keys: np.ndarray  # hashes of the files' bytes
+
+    @property
+    def scored(self) -> np.ndarray:
+        return np.isfinite(self.logits).all(axis=1)
+
+    def take(self, rows: np.ndarray) -> "Examples":
+        return Examples(**{name: column[rows] for name, column in vars(self).items()})
+
+
+@dataclass(frozen=True)
+class Evidence:
+    classes: list[str]
+    labeled: Examples
+    val: Examples | None = None
+    memorised: bool = False  # the features were trained on the labels, so labeled rows look easier than new images
+    verdict: str = ""  # whether the pool helped, in a plain sentence or two; empty if that was not tested
+    pool: Outputs | None = field(default=None, repr=False)  # for the rows of `pool_sample`; not saved
+
+    def held_out(self) -> Examples:
+        """The rows that behave like new images under the saved classifier. There may be none."""
+        fair = self.labeled.take(self.labeled.scored & (not self.memorised))
+        if self.val is None:
+            return fair
+        return Examples(**{name: np.concatenate([rows, vars(self.val)[name]]) for name, rows in vars(fair).items()})
+
+    def save(self, run: Path) -> None:
+        about = {"version": VERSION, "classes": self.classes, "memorised": self.memorised, "verdict": self.verdict}
+        arrays: dict[str, Any] = {"about": np.array(json.dumps(about))}
+        for part, examples in {"labeled": self.labeled, "val": self.val}.items():
+            if examples is not None:
+                arrays |= {f"{part}.{name}": column for name, column in vars(examples).items()}
+        with atomic_path(run / FILE_NAME) as partial, partial.open("wb") as file:
+            np.savez(file, **arrays)
+
+    @classmethod
+    def load(cls, run: Path) -> "Evidence":
+        path = run / FILE_NAME
+        try:
+            with np.load(path) as stored:
+                about = json.loads(stored["about"].item())
+                if about.pop("version") != VERSION:
+                    raise UserError(f"{path} was written by another version of tailwise. Fit again, or upgrade.")
+                parts = {
+                    part: Examples(**{name: stored[f"{part}.{name}"] for name in Examples.__annotations__})
+                    for part in ("labeled", "val")
+                    if f"{part}.labels" in stored
+                }
+        except UserError:
+            raise
+        except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile) as error:
+            raise UserError(f"{path} is missing or damaged, so {run} is not a whole run. Fit again.") from error
+        return cls(**about, **parts)
+
+
+def pool_sample(pool_size: int) -> np.ndarray:
+    """The pool rows that the report describes: all of them, or a fixed random sample of a very large pool."""
+    if pool_size <= POOL_SAMPLE:
+        return np.arange(pool_size)
+    return np.sort(np.random.default_rng(0).choice(pool_size, POOL_SAMPLE, replace=False))
+
+
+def build_evidence(
+    dataset: "Dataset",
+    labeled_features: np.ndarray,
+    *,
+    memorised: bool,
+    out_of_fold: np.ndarray | None = None,
+    val: Outputs | None = None,
+    pool: Outputs | None = None,
+    verdict: str = "",
+) -> Evidence:
+    """The one call that a fit mode makes. Features are the saved classifier's, of images without augmentation.
+
+    `memorised` is true if training changed the features (scratch, tune). `out_of_fold` holds logits for equal classes,
+    NaN in rows that could not be held out; with `memorised` they are those of the frozen stage, and are only reported.
+    `pool` covers the rows `pool_sample(len(dataset.pool))`.
+    """
+    if out_of_fold is None:
+        out_of_fold = np.full((len(dataset.labels), len(dataset.classes)), np.nan)
+    labeled = _examples(dataset.labeled, dataset.labels, Outputs(labeled_features, out_of_fold))
+    held = None if val is None or dataset.val is None else _examples(dataset.val, dataset.val_labels, val)
+    return Evidence(list(dataset.classes), labeled, held, memorised, verdict, pool if len(dataset.pool) else None)
+
+
+def _examples(catalog: "Catalog", labels: Any, outputs: Outputs) -> Examples:
+    from tailwise.data.decode import content_keys
+
+    names = np.array(list(catalog.groups), dtype=str)
+    return Examples(
+        features=np.asarray(outputs.features, np.float32),
+        logits=np.asarray(outputs.logits, np.float32),
+        labels=np.asarray(labels, np.int64),
+        groups=np.where(names == "", -1, np.unique(names, return_inverse=True)[1]),
+        chosen=np.asarray(catalog.chosen, bool),
+        keys=content_keys(catalog),
+    )
