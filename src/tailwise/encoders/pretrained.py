@@ -1,0 +1,56 @@
+"""A timm backbone as an encoder, and the description from which a saved model rebuilds it offline."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import timm
+import torch
+from timm.models import VisionTransformer
+from torch import Tensor, nn
+
+from tailwise.core.errors import UserError
+
+
+class Pretrained(nn.Module):
+    """Normalised NCHW images -> [N, width]. Built from `spec` alone it has random weights and needs no network.
+
+    A vision transformer gives its class token, then its mean patch token; any other model gives what timm pools.
+    """
+
+    def __init__(self, spec: Mapping[str, Any], model: nn.Module | None = None) -> None:
+        super().__init__()
+        self.spec = dict(spec)
+        self.size: int = spec["size"]
+        self.mean: tuple[float, ...] = tuple(spec["mean"])
+        self.std: tuple[float, ...] = tuple(spec["std"])
+        self.model: Any = _rebuild(spec) if model is None else model
+        self.two_tokens = isinstance(self.model, VisionTransformer) and self.model.global_pool == "token"
+        self.eval()
+        with torch.no_grad():
+            self.width: int = self(torch.zeros(1, 3, self.size, self.size)).shape[1]
+
+    def forward(self, images: Tensor) -> Tensor:
+        if not self.two_tokens:
+            return self.model(images)
+        tokens = self.model.forward_features(images)
+        return torch.cat([tokens[:, 0], tokens[:, self.model.num_prefix_tokens :].mean(1)], dim=1)
+
+    def fingerprint(self) -> str:
+        """A hash of all that decides the features: architecture, preprocessing and every weight."""
+        digest = hashlib.sha256(json.dumps(self.spec, sort_keys=True).encode())
+        for tensor in self.state_dict().values():
+            digest.update(tensor.detach().cpu().reshape(-1).view(torch.uint8).numpy().data)
+        return digest.hexdigest()
+
+
+def _rebuild(spec: Mapping[str, Any]) -> nn.Module:
+    # A spec comes from a file that anyone may have written: it names a built-in model and cannot ask for a download.
+    name, arguments = spec["architecture"], spec["arguments"]
+    loaders = [key for key in arguments if key.startswith(("pretrained", "checkpoint", "cache"))]
+    if ":" in name or not timm.is_model(name) or loaders:
+        raise UserError(f"The saved model's backbone, {name!r}, is not one that timm {timm.__version__} can rebuild.")
+    model: Any = timm.create_model(name, pretrained=False, **arguments)
+    model.reset_classifier(0)
+    return model
