@@ -26,6 +26,7 @@ class Outputs:
 
     features: np.ndarray
     logits: np.ndarray
+    rows: np.ndarray | None = None  # for the pool: which of its rows, a random sample; None means `pool_sample`
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class Evidence:
     val: Examples | None = None
     memorised: bool = False  # the features were trained on the labels, so labeled rows look easier than new images
     verdict: str = ""  # whether the pool helped, in a plain sentence or two; empty if that was not tested
-    pool: Outputs | None = field(default=None, repr=False)  # for the rows of `pool_sample`; not saved
+    pool: Outputs | None = field(default=None, repr=False)  # a random sample; not saved
 
     def held_out(self) -> Examples:
         """The rows that behave like new images under the saved classifier. There may be none."""
@@ -113,7 +114,7 @@ def build_evidence(
 
     `memorised` is true if training changed the features (scratch, tune). `out_of_fold` holds logits for equal classes,
     NaN in rows that could not be held out; with `memorised` they are those of the frozen stage, and are only reported.
-    `pool` covers the rows `pool_sample(len(dataset.pool))`.
+    `pool` covers its `rows`, or else the rows `pool_sample(len(dataset.pool))`.
     """
     if out_of_fold is None:
         out_of_fold = np.full((len(dataset.labels), len(dataset.classes)), np.nan)
