@@ -1,0 +1,3 @@
+from tailwise.cli.main import main
+
+main()

@@ -1,0 +1,29 @@
+"""Arithmetic on class distributions."""
+
+import torch
+from torch import Tensor
+
+
+def normalise(values: Tensor) -> Tensor:
+    """Scale the last axis to sum to one. Zeros stay zeros."""
+    return values / values.sum(-1, keepdim=True).clamp_min(1e-30)
+
+
+def reverse_by_rank(prior: Tensor) -> Tensor:
+    """Give the largest class the smallest share, and so on. Classes of equal size stay equal, whatever their order."""
+    ranked, order = prior.sort(stable=True)
+    mirrored = torch.empty_like(prior).scatter_(0, order, ranked.flip(0))
+    tied = (prior[:, None] == prior).to(prior.dtype)
+    return normalise(tied) @ mirrored
+
+
+def symmetric_kl(first: Tensor, second: Tensor) -> Tensor:
+    """Half of KL(first‖second) + KL(second‖first), along the last axis."""
+    first, second = first.clamp_min(1e-12), second.clamp_min(1e-12)
+    return 0.5 * ((first - second) * (first.log() - second.log())).sum(-1)
+
+
+def histogram(labels: Tensor, weights: Tensor, num_classes: int) -> Tensor:
+    """The total weight of each class, with a fixed shape and no host read."""
+    matches = labels[:, None] == torch.arange(num_classes, device=labels.device)
+    return (matches * weights.float()[:, None]).sum(0)

@@ -1,0 +1,52 @@
+"""Encoders that take raw pixels, and their names."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tailwise.core.errors import UserError
+from tailwise.encoders.resnet import SmallResNet50
+from tailwise.encoders.wide_resnet import WideResNet
+
+STATISTICS_PIXELS = 10_000_000
+
+
+class ImageEncoder(nn.Module):
+    """uint8 `[N, side, side, 3]` to features. `mean` and `std` are for pixels scaled to 0..1."""
+
+    def __init__(self, body: Any, mean: Sequence[float], std: Sequence[float]) -> None:
+        super().__init__()
+        self.body = body
+        self.width: int = body.width
+        self.mean = nn.Buffer(torch.tensor(list(mean)))
+        self.std = nn.Buffer(torch.tensor(list(std)))
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        # The permuted view is channels-last already.
+        return self.body(((pixels / 255 - self.mean) / self.std).permute(0, 3, 1, 2)).float()
+
+
+def scratch_body(name: str) -> nn.Module:
+    """A network with random weights."""
+    if name == "resnet50":
+        return SmallResNet50()
+    if match := re.fullmatch(r"wrn-(\d+)-([1-9]\d*)", name):
+        depth, widen = map(int, match.groups())
+        if depth < 10 or depth % 6 != 4:
+            raise UserError(f"A Wide ResNet's depth is 10, 16, 22, 28 and so on, not {depth}.")
+        return WideResNet(depth, widen)
+    raise UserError(f"Unknown network {name!r}. From scratch there are wrn-DEPTH-WIDTH, as in wrn-28-2, and resnet50.")
+
+
+def scratch_encoder(name: str, store: np.ndarray) -> ImageEncoder:
+    """A network with random weights, normalising by the statistics of the images that it will train on."""
+    sample = store[:: max(1, store[..., 0].size // STATISTICS_PIXELS)]
+    counts = np.stack([np.bincount(sample[..., channel].ravel(), minlength=256) for channel in range(3)])
+    shares, values = counts / counts[0].sum(), np.arange(256) / 255
+    mean = shares @ values
+    std = np.sqrt((shares * (values - mean[:, None]) ** 2).sum(1)).clip(0.01)
+    return ImageEncoder(scratch_body(name), mean.tolist(), std.tolist())

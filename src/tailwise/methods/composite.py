@@ -1,0 +1,77 @@
+"""A method: one standard head and the parts around it."""
+
+from dataclasses import replace
+from typing import Any, cast
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from tailwise.core.records import Batch, Guess, Stage, Step, Task
+from tailwise.core.settings import Settings
+from tailwise.methods.blocks.heads import linear_head
+from tailwise.methods.part import Part
+from tailwise.methods.registry import resolve
+
+Parts = dict[type[Part], Any]  # each part with its Config
+
+
+def configure(method: str, settings: Settings | None = None, *, pretrained: bool = False) -> Parts:
+    """The parts of a named method, with the user's overrides."""
+    settings = settings or Settings()
+    return {
+        part: settings.apply(part.name, replace(part.Config(), **(part.pretrained_defaults if pretrained else {})))
+        for part in resolve(method)
+    }
+
+
+class Method(nn.Module):
+    def __init__(self, parts: Parts, task: Task) -> None:
+        super().__init__()
+        self.task = task
+        self.head = linear_head(task)
+        self.parts = nn.ModuleDict({part.name: part(config, task) for part, config in parts.items()})
+
+    def active(self, stage: Stage | None = None) -> list[Part]:
+        """The parts that take part in a stage, or all of them."""
+        return [cast(Part, part) for name, part in self.parts.items() if stage is None or name in stage.parts]
+
+    def plan(self) -> list[Stage]:
+        stages = [Stage(name="main", steps=self.task.steps, parts=tuple(self.parts))]
+        for part in self.active():
+            stages = part.plan(stages)
+        return stages
+
+    def read(self, batch: Batch, stage: Stage) -> Step:
+        def refine(guess: Guess) -> Guess:
+            for part in self.active(stage):
+                guess = part.refine(guess, batch)
+            return guess
+
+        return Step(batch, batch.features.map(self.head), refine)
+
+    def losses(self, batch: Batch, stage: Stage) -> tuple[dict[str, Tensor], Tensor]:
+        """The named loss terms, and the pool batch's pseudo-labels with -1 where they are not confident."""
+        step, terms = self.read(batch, stage), {}
+        if stage.standard_loss:
+            logits = step.logits.labeled
+            for part in self.active(stage):
+                logits = part.adjust(logits, batch)
+            terms["labeled"] = F.cross_entropy(logits, batch.labels)
+        for part in self.active(stage):
+            terms.update(part.losses(step))
+        if not len(batch.pool_rows):
+            return terms, batch.pool_rows
+        guess = step.guess
+        return terms, torch.where(guess.confidence >= self.task.threshold, guess.labels, -1)
+
+    def observe(self, batch: Batch, stage: Stage) -> None:
+        step = self.read(batch, stage)
+        for part in self.active(stage):
+            part.observe(step)
+
+    def predict(self, features: Tensor, stage: Stage) -> Tensor:
+        for part in self.active(stage):
+            if part.final_head:
+                return part.predict(features)
+        return self.head(features)

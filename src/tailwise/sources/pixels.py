@@ -1,0 +1,32 @@
+"""Images, augmented in batches on the device."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tailwise.augment.views import AugmentConfig, Augmenter
+from tailwise.sources.base import Source
+
+PREVIEWS = 8
+
+
+class PixelSource(Source):
+    def __init__(self, store: np.ndarray, device: torch.device, config: AugmentConfig | None = None) -> None:
+        super().__init__(store, device)
+        self.augmenter = Augmenter(store.shape[1], config or AugmentConfig()).to(device)
+        self.noise_width = self.augmenter.noise_width
+        self.blank = torch.full((1, *store.shape[1:]), 255, dtype=torch.uint8, device=device)
+
+    def weak(self, items: Tensor, noise: Tensor) -> Tensor:
+        return self.augmenter.weak(items, noise)
+
+    def strong(self, items: Tensor, noise: Tensor) -> Tensor:
+        return self.augmenter.strong(items, noise)
+
+    def previews(self) -> dict[str, np.ndarray]:
+        """A few images beside their views, for the report."""
+        random = np.random.default_rng(0)
+        images = self.fetch(random.choice(len(self), min(PREVIEWS, len(self)), replace=False))
+        noise = torch.from_numpy(random.random((len(images), self.noise_width), np.float32)).to(self.device)
+        views = {"original": images, "weak": self.weak(images, noise), "strong": self.strong(images, noise)}
+        return {name: view.cpu().numpy() for name, view in views.items()}

@@ -1,0 +1,124 @@
+"""The one training loop: steps, logging, checkpoints, the time limit and Ctrl-C."""
+
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from tailwise.core import ranks
+from tailwise.core.errors import TrainingError
+from tailwise.core.progress import progress
+from tailwise.training.journal import Journal
+from tailwise.training.pacing import paced
+from tailwise.training.trainer import Setup, Trainer
+
+Monitor = Callable[[Trainer], dict[str, Any]]
+
+
+def train(
+    setup: Setup,
+    folder: Path | None = None,
+    *,
+    monitor: Monitor | None = None,
+    deadline: float | None = None,
+    until: int | None = None,
+) -> tuple[Trainer, list[dict[str, Any]]]:
+    """Train, from the folder's checkpoint if it has one, and return the trainer with its metrics log.
+
+    `monitor` adds to each entry of the log. The run is shortened to end by `deadline`, a `time.monotonic()`.
+    `until` pauses it after that many steps of its schedule.
+    """
+    journal = Journal(folder)
+    if saved := journal.restore():
+        # These were chosen by the clock, which would now choose differently.
+        recipe, engine = replace(setup.recipe, steps=saved["steps"]), replace(setup.engine, compile=saved["compile"])
+        trainer = Trainer(replace(setup, recipe=recipe, engine=engine))
+        trainer.load(saved)
+    else:
+        trainer = Trainer(paced(setup, deadline))
+    end = min(until or trainer.total_steps, trainer.total_steps)
+    if trainer.steps_done < end:
+        trainer.prepare()
+        _run(trainer, journal, monitor, end, _Pace(trainer, deadline, saved["seconds"] if saved else 0.0))
+    return trainer, journal.history
+
+
+class _Pace:
+    """Keeps to a deadline by skipping ahead in the schedule, so that the rate still ends where it should."""
+
+    def __init__(self, trainer: Trainer, deadline: float | None, seconds_before: float) -> None:
+        self.start, self.first, self.last = time.monotonic(), trainer.steps_done, trainer.total_steps
+        self.seconds_before = seconds_before
+        self.budget = math.inf if deadline is None else max(deadline - seconds_before - self.start, 1e-3)
+
+    def seconds(self) -> float:
+        return self.seconds_before + time.monotonic() - self.start
+
+    def steps_behind(self, done: int) -> int:
+        due = self.first + (self.last - self.first) * (time.monotonic() - self.start) / self.budget
+        return max(0, int(due) - done)
+
+
+def _run(trainer: Trainer, journal: Journal, monitor: Monitor | None, end: int, pace: _Pace) -> None:
+    engine = trainer.setup.engine
+    log_every = trainer.method.task.capped(engine.log_every, 0.05)
+    saved_at = time.monotonic()
+    with progress("Training", end, "step", trainer.steps_done) as bar, _held_signals() as signals:
+        while (before := trainer.steps_done) < end:
+            due = time.monotonic() - saved_at >= engine.checkpoint_seconds
+            skip, stop, due = ranks.highest(pace.steps_behind(before), bool(signals), due)  # type: ignore[assignment]
+            trainer.advance(skip)
+            done = trainer.steps_done
+            bar.update(done - before)
+            if done // log_every > before // log_every or trainer.number == trainer.stage.steps:
+                entry = _entry(trainer, pace.seconds())
+                journal.log(entry | (monitor(trainer) if monitor and ranks.rank() == 0 else {}))
+                bar.set_postfix(loss=f"{entry['loss']:.3f}", refresh=False)
+            if journal.folder and (due or stop or done >= end):
+                _require_finite(trainer)
+                pacing = {"steps": trainer.setup.recipe.steps, "compile": engine.compile, "seconds": pace.seconds()}
+                journal.save(trainer.state() | pacing)
+                saved_at = time.monotonic()
+            if stop:
+                raise KeyboardInterrupt
+
+
+def _entry(trainer: Trainer, seconds: float) -> dict[str, Any]:
+    _require_finite(trainer)
+    entry = {"step": trainer.steps_done, "stage": trainer.stage.name, "seconds": round(seconds, 2)}
+    entry |= trainer.step.take_metrics()
+    for part in trainer.method.active(trainer.stage):
+        entry |= {name: value.tolist() for name, value in part.report().items()}
+    return entry
+
+
+def _require_finite(trainer: Trainer) -> None:
+    if not (trainer.step.totals.isfinite().all() and trainer.method.head.weight.isfinite().all()):
+        raise TrainingError(
+            f"The loss stopped being finite before step {trainer.steps_done}. The last good checkpoint, if any, is "
+            "kept. Start a new run with a lower train.rate, or with engine.precision=float32."
+        )
+
+
+@contextmanager
+def _held_signals() -> Iterator[list[int]]:
+    """Note Ctrl-C and termination instead of acting on them, so that the loop can stop between two steps."""
+    received: list[int] = []
+
+    def note(number: int, frame: object) -> None:
+        if number == signal.SIGINT and number in received:
+            raise KeyboardInterrupt  # asked twice
+        received.append(number)
+
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    previous = {number: signal.signal(number, note) for number in numbers}
+    try:
+        yield received
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

@@ -1,0 +1,52 @@
+"""Deciding, from a few timed steps, whether to compile and how many steps fit a time limit."""
+
+import time
+from dataclasses import replace
+
+import torch
+
+from tailwise.core import ranks
+from tailwise.training.trainer import Setup, Trainer
+
+# Seconds of eager training from which compiling repays its own time, and the speed-up that is planned for.
+WORTH_COMPILING = {"cpu": 900.0, "cuda": 180.0}
+COMPILED_SPEEDUP = {"cpu": 1.5, "cuda": 2.5}
+TIMING_SECONDS = 0.5
+SHORT_RUN = 100  # steps; never worth timing for the compiler's sake
+
+
+def paced(setup: Setup, deadline: float | None = None) -> Setup:
+    """The setup with compiling settled, and with no more steps than fit before `deadline`, a `time.monotonic()`.
+
+    The step count errs on the high side: the loop can skip ahead in its schedule, but cannot stretch it.
+    """
+    engine, kind = setup.engine, setup.source.device.type
+    if engine.compile == "auto" and (kind not in WORTH_COMPILING or setup.recipe.steps <= SHORT_RUN):
+        engine = replace(engine, compile="off")
+    if deadline is None and engine.compile != "auto":
+        return replace(setup, engine=engine)
+    trainer = Trainer(replace(setup, engine=replace(engine, compile="off")))
+    needed = _seconds_per_step(trainer) * trainer.total_steps
+    available = float("inf") if deadline is None else max(deadline - time.monotonic(), 0)
+    (worth_it,) = ranks.highest(min(needed, available) > WORTH_COMPILING.get(kind, float("inf")))
+    if engine.compile == "auto":
+        engine = replace(engine, compile="on" if worth_it else "off")
+    speedup = COMPILED_SPEEDUP.get(kind, 1.0) if engine.compile == "on" else 1.15
+    (steps,) = ranks.highest(max(1, int(setup.recipe.steps * min(1.0, speedup * available / needed))))
+    return replace(setup, engine=engine, recipe=replace(setup.recipe, steps=steps))
+
+
+def _seconds_per_step(trainer: Trainer) -> float:
+    trainer.advance()
+    start, steps, enough = _now(trainer.device), 0, 0
+    while not enough and trainer.number < trainer.stage.steps:
+        trainer.advance()
+        steps += 1
+        (enough,) = ranks.highest(time.monotonic() - start > TIMING_SECONDS)
+    return max(_now(trainer.device) - start, 1e-6) / max(steps, 1)
+
+
+def _now(device: torch.device) -> float:
+    if device.type != "cpu":
+        torch.accelerator.synchronize()
+    return time.monotonic()

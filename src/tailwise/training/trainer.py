@@ -1,0 +1,184 @@
+"""A run in progress: its stages, its position in them, and what it can say about its rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tailwise.core import ranks
+from tailwise.core.devices import autocast, compute_dtype
+from tailwise.core.errors import UserError
+from tailwise.core.priors import normalise
+from tailwise.core.records import Task
+from tailwise.methods.composite import Parts
+from tailwise.sources.base import Source
+from tailwise.training import accelerate
+from tailwise.training.draws import Draw, Draws, Layout
+from tailwise.training.learner import Learner, Model, seeded_model
+from tailwise.training.recipe import Engine, Recipe
+from tailwise.training.step import TrainingStep
+
+EVALUATION_VALUES = {"cuda": 8_000_000, "other": 400_000}  # input values in one batch
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    """All that decides a run. `labels` belong to the source's first rows; the other rows are the pool."""
+
+    source: Source
+    labels: np.ndarray
+    num_classes: int
+    make_encoder: Callable[[], nn.Module]  # a fresh encoder with a `width`; called under the run's seed
+    parts: Parts
+    recipe: Recipe
+    engine: Engine = Engine()  # noqa: RUF009 (frozen)
+    seed: int = 0
+    pretrained: bool = False
+    start_head: nn.Linear | None = None  # what the standard head starts as, instead of fresh weights
+
+    def task(self, width: int) -> Task:
+        recipe, rows = self.recipe, len(self.source)
+        return Task(
+            counts=torch.from_numpy(np.bincount(self.labels, minlength=self.num_classes)).float(),
+            width=width,
+            num_rows=rows,
+            pool_rows=range(0 if recipe.labeled_in_pool else len(self.labels), rows),
+            steps=recipe.steps,
+            labeled_batch=recipe.labeled_batch,
+            pool_batch=recipe.pool_batch,
+            threshold=recipe.threshold,
+            pretrained=self.pretrained,
+        )
+
+    def model(self, stage_index: int) -> Model:
+        seed = int(np.random.SeedSequence((self.seed, stage_index)).generate_state(1)[0])
+        model = seeded_model(self.make_encoder, self.parts, self.task, seed)
+        if self.start_head is not None:
+            model.method.head.load_state_dict(self.start_head.state_dict())
+        return model
+
+
+class Trainer:
+    """Takes one step at a time; `training.loop.train` drives it. It is the `Run` that the parts' eager hooks see."""
+
+    def __init__(self, setup: Setup) -> None:
+        if setup.recipe.labeled_batch % ranks.count() or setup.recipe.pool_batch % ranks.count():
+            raise UserError(f"train.labeled_batch and train.pool_batch must divide among {ranks.count()} processes.")
+        self.setup, self.source, self.device = setup, setup.source, setup.source.device
+        precision = setup.engine.precision
+        self.dtype: torch.dtype = compute_dtype(self.device) if precision == "auto" else getattr(torch, precision)
+        self.compile = setup.engine.compile == "on" and accelerate.can_compile(self.device)
+        accelerate.tune_process(self.device)
+        self.learner = Learner(setup.model(0), setup.recipe, self.device)
+        self.method = self.learner.live.method
+        self.stages = [stage for stage in self.method.plan() if stage.steps > 0]
+        self.total_steps = sum(stage.steps for stage in self.stages)
+        self.labels = torch.tensor(setup.labels, dtype=torch.int64)
+        self.labeled = (torch.arange(len(self.labels)), self.labels)
+        self.stage_index, self.stage, self.number = -1, self.stages[0], 0
+        self._open_totals: Tensor | None = None
+        self._run_step: Callable[[Draw], None] | None = None
+
+    @property
+    def steps_done(self) -> int:
+        return sum(stage.steps for stage in self.stages[: max(self.stage_index, 0)]) + self.number
+
+    def prepare(self) -> None:
+        """Be ready to take the next step: enter its stage, and compile and capture it, if that is still to do."""
+        if self.stage_index < 0 or self.number == self.stage.steps:
+            self._enter_next_stage()
+        if self._run_step is not None:
+            return
+        setup, stage = self.setup, self.stage
+        layout = Layout.of(stage, self.method.active(stage), setup.recipe)
+        prior = normalise(torch.bincount(self.labeled[1], minlength=setup.num_classes).float()).to(self.device)
+        wrap = accelerate.compiled if self.compile else accelerate.eager
+        seed = (setup.seed, self.stage_index)
+        self.draws = Draws(self.source, layout, stage, self.method.task, setup.recipe, self.labeled, seed)
+        self._run_step = self.step = TrainingStep(self.learner, self.source, stage, layout, prior, self.dtype, wrap)
+        # Collectives are left out of graphs: that pairing has not been tested.
+        if self.device.type == "cuda" and setup.engine.graphs and ranks.count() == 1:
+            self._run_step = accelerate.CapturedStep(self.step, self.draws[self.number])
+        elif self.compile or self._open_totals is not None:
+            accelerate.rehearse(self.step, self.draws[self.number], 1)
+        if self._open_totals is not None:
+            self.step.totals.copy_(self._open_totals)
+            self._open_totals = None
+
+    def _enter_next_stage(self) -> None:
+        self.stage_index += 1
+        self.stage, self.number, self._run_step, self._open_totals = self.stages[self.stage_index], 0, None, None
+        with torch.no_grad():
+            for part in self.method.active():
+                part.enter(self)
+        if self.stage.reset:
+            self.learner.reset(self.setup.model(self.stage_index))
+
+    def advance(self, skip: int = 0) -> None:
+        """Take one step, and pass over `skip` more of the stage's schedule."""
+        self.prepare()
+        assert self._run_step is not None
+        self._run_step(self.draws[self.number])
+        before, self.number = self.number, min(self.number + 1 + skip, self.stage.steps)
+        for part in self.method.active(self.stage):
+            if part.refresh_every and self.number // part.refresh_every > before // part.refresh_every:
+                with torch.no_grad():
+                    part.refresh(self)
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "tensors": [tensor.cpu() for tensor in self.learner.state()],
+            "position": (self.stage_index, self.number),
+            "labeled": self.labeled,
+            "totals": self.step.totals.cpu(),
+        }
+
+    def load(self, state: dict[str, Any]) -> None:
+        self.learner.load(state["tensors"])
+        self.stage_index, self.number = state["position"]
+        self.stage, self.labeled = self.stages[self.stage_index], state["labeled"]
+        self._open_totals, self._run_step = state["totals"], None
+
+    def set_labeled(self, rows: Tensor, labels: Tensor) -> None:
+        self.labeled = (rows.cpu(), labels.cpu())
+
+    @torch.no_grad()
+    def encode(self, items: np.ndarray, rows: np.ndarray | None = None) -> Tensor:
+        """The averaged encoder's features of unaugmented items, which need not be the source's."""
+        rows = np.arange(len(items)) if rows is None else rows
+        size = max(1, EVALUATION_VALUES["cuda" if self.device.type == "cuda" else "other"] // items[0].size)
+        batches = (rows[start : start + size] for start in range(0, max(len(rows), 1), size))
+        own = items is self.source.items
+        inputs = (self.source.fetch(some) if own else torch.from_numpy(items[some]) for some in batches)
+        with autocast(self.device, self.dtype):
+            return torch.cat([self.learner.average.encoder(batch.to(self.device)).float() for batch in inputs])
+
+    def features(self, rows: Tensor | range) -> Tensor:
+        return self.encode(self.source.items, np.asarray(rows.cpu() if isinstance(rows, Tensor) else rows, np.int64))
+
+    @torch.no_grad()
+    def logits(self, rows: Tensor | range) -> Tensor:
+        return self.learner.average.method.head(self.features(rows))
+
+    @torch.no_grad()
+    def blank_logits(self) -> Tensor:
+        return self.learner.average.method.head(self.encode(self.source.blank.cpu().numpy()))[0]
+
+    @torch.no_grad()
+    def predict(self, features: Tensor) -> Tensor:
+        """The method's final logits, from the weight average."""
+        offset = sum(part.prediction_offset(self) for part in self.method.active(self.stage))
+        return self.learner.average.method.predict(features, self.stage) + offset
+
+    @torch.no_grad()
+    def final_head(self, *, with_encoder: bool = False) -> nn.Linear:
+        """`predict` as one linear layer on the CPU. An affine encoder, such as a neck, can be folded into it."""
+        width = self.source.items.shape[1] if with_encoder else self.method.task.width
+        basis = torch.cat([torch.zeros(1, width), torch.eye(width)]).to(self.device)
+        logits = self.predict(self.learner.average.encoder(basis) if with_encoder else basis).cpu()
+        head = nn.Linear(width, self.setup.num_classes, device="meta")
+        head.weight, head.bias = nn.Parameter((logits[1:] - logits[0]).T.contiguous()), nn.Parameter(logits[0].clone())
+        return head
