@@ -1,0 +1,120 @@
+"""A list of images with their labels, before any of them is read."""
+
+import itertools
+import os
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tailwise.data.limits import UnreadableImage
+from tailwise.data.origins import Files, Memory, Origin
+
+_COLUMNS = ("names", "labels", "groups", "chosen", "sources", "lines", "origins", "locations")
+
+
+@dataclass(eq=False, repr=False)
+class Catalog:
+    """One row per image, held as columns."""
+
+    names: list[str] = field(default_factory=list)  # relative to what the user gave, with forward slashes
+    labels: list[str] = field(default_factory=list)  # "" is unlabeled
+    groups: list[str] = field(default_factory=list)  # "" is none
+    chosen: list[bool] = field(default_factory=list)  # from a `suggest` table, so not a random sample
+    sources: list[str] = field(default_factory=list)  # the folder or table, as the user wrote it
+    lines: list[int] = field(default_factory=list)  # the row that a spreadsheet shows; 0 outside tables
+    origins: list[Origin] = field(default_factory=list)
+    locations: list[Any] = field(default_factory=list)  # what the origin finds the image by
+    ignored: Counter[str] = field(default_factory=Counter)  # what the listing passed over, by kind
+    keys: np.ndarray | None = None  # content hashes, once `content_keys` has read the files
+
+    @classmethod
+    def of(cls, origin: Origin, locations: Sequence[Any], source: str, **columns: list[Any]) -> "Catalog":
+        """Rows with one origin. Columns that are not given stay blank."""
+        blank = {"labels": "", "groups": "", "chosen": False, "lines": 0, "sources": source, "origins": origin}
+        filled: dict[str, Any] = {name: [value] * len(locations) for name, value in blank.items()} | columns
+        if "names" not in filled:
+            filled["names"] = [str(location) for location in locations]
+        return cls(locations=list(locations), **filled)
+
+    @classmethod
+    def from_memory(cls, images: Any, labels: Iterable[object] | None = None) -> "Catalog":
+        """PIL images, arrays or encoded bytes, named by position."""
+        columns = {} if labels is None else {"labels": [str(label) for label in labels]}
+        return cls.of(Memory(images), range(len(images)), "", **columns)
+
+    @classmethod
+    def concat(cls, catalogs: Iterable["Catalog"]) -> "Catalog":
+        parts = list(catalogs)
+        columns: dict[str, Any] = {
+            name: list(itertools.chain.from_iterable(getattr(part, name) for part in parts)) for name in _COLUMNS
+        }
+        keys = [part.keys for part in parts if part.keys is not None]
+        hashed = keys and sum(map(len, keys)) == len(columns["names"])
+        ignored = sum((part.ignored for part in parts), Counter[str]())
+        return cls(**columns, ignored=ignored, keys=np.concatenate(keys) if hashed else None)
+
+    def take(self, rows: Sequence[int] | np.ndarray) -> "Catalog":
+        """The given rows, as numbers or as a mask."""
+        array = np.asarray(rows)
+        index = np.flatnonzero(array) if array.dtype == bool else array.astype(np.int64)
+        numbers = index.tolist()
+        columns: dict[str, Any] = {name: list(map(getattr(self, name).__getitem__, numbers)) for name in _COLUMNS}
+        return Catalog(**columns, keys=None if self.keys is None else self.keys[index])
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __repr__(self) -> str:
+        return f"<Catalog of {len(self):,} images>"
+
+    def read(self, row: int) -> bytes:
+        """The image's bytes, or UnreadableImage with the reason."""
+        try:
+            data = self.origins[row].read(self.locations[row])
+        except FileNotFoundError:
+            raise UnreadableImage("the file is missing") from None
+        except UnreadableImage:
+            raise
+        except (OSError, ValueError) as error:
+            raise UnreadableImage(f"cannot be read: {getattr(error, 'strerror', None) or error}") from None
+        if not data:
+            raise UnreadableImage("the file is empty")
+        return data
+
+    def path(self, row: int) -> Path | None:
+        """The image's own file, if it has one."""
+        origin = self.origins[row]
+        return Path(origin.address(self.locations[row])) if isinstance(origin, Files) else None
+
+    def address(self, row: int) -> str | None:
+        """Absolute text that `list_images` finds the image by, also inside a Parquet file. None in memory."""
+        return self.origins[row].address(self.locations[row])
+
+    def stamp(self, row: int) -> str:
+        """Text that changes when the image is replaced, found without reading a file."""
+        try:
+            return self.origins[row].stamp(self.locations[row])
+        except (OSError, ValueError):
+            return "missing"
+
+    def reference(self, row: int, folder: Path) -> str:
+        """The `path` cell for this image in a table that is saved in `folder`."""
+        address = self.address(row)
+        if address is None:
+            return self.names[row]
+        if Path(address).anchor != folder.resolve().anchor:  # another drive has no relative path
+            return Path(address).as_posix()
+        return Path(os.path.relpath(address, folder.resolve())).as_posix()
+
+    def where(self, row: int) -> str:
+        """The row, in the words of a message."""
+        source, name = self.sources[row], self.names[row]
+        if self.lines[row]:
+            return f"{source} row {self.lines[row]} ({name})"
+        if source:
+            return f"{source.rstrip('/')}/{name}"
+        return f"image {name}" if isinstance(self.origins[row], Memory) else name

@@ -1,0 +1,86 @@
+"""What is in a job's data, and what is wrong with it, without training."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from tailwise.core.progress import progress
+from tailwise.data.catalog import Catalog
+from tailwise.data.dataset import Dataset, notes, separate
+from tailwise.data.decode import decode_batches
+from tailwise.data.labels import label_problems, some
+from tailwise.data.listing import list_images, list_labeled
+
+
+@dataclass(frozen=True)
+class Check:
+    """Counts are of the images that `fit` would use. Those and `skipped` add up to every image that was found."""
+
+    labeled: dict[str, int]  # by class, largest first
+    validation: dict[str, int] | None
+    pool: int
+    groups: int
+    imbalance: float  # the largest class over the smallest
+    skipped: list[tuple[str, str]]  # (image, reason): damage, duplicates and overlap
+    ignored: dict[str, int]  # what was not taken for an image, by kind
+    notes: list[str]
+    problems: list[str]  # `fit` refuses the data until these are gone
+
+
+def check(labeled: Any, unlabeled: Any = None, val: Any = None, *, strict: bool = False) -> Check:
+    """Read and decode every image. A source that cannot even be listed raises UserError."""
+    given = list_labeled(labeled, check_labels=False)
+    held_out = None if val is None else list_labeled(val, check_labels=False)
+    problems = label_problems(Catalog.concat([given, held_out or Catalog()]))
+    pool = Catalog() if unlabeled is None else list_images(unlabeled, allow_empty=True)
+    dataset = separate(given, pool, held_out)
+    damaged, blank = _decode_all(dataset.images)
+    dataset = replace(dataset.drop(damaged), strict=strict)
+
+    counts = dict(Counter(dict.fromkeys(dataset.classes, 0) | Counter(dataset.labeled.labels)).most_common())
+    present = [count for count in counts.values() if count] or [1]
+    found = notes(dataset) + _thin_classes(dataset, counts)
+    if blank:
+        found.append(f"Images of one flat colour ({len(blank):,}), which are used as they are: {some(blank)}.")
+    if unlabeled is not None and not len(dataset.pool):
+        found.append("The pool has no usable images that are not labeled already.")
+    return Check(
+        labeled=counts,
+        validation=None if dataset.val is None else {name: 0 for name in counts} | Counter(dataset.val.labels),
+        pool=len(dataset.pool),
+        groups=len(set(dataset.labeled.groups) - {""}),
+        imbalance=max(present) / min(present),
+        skipped=dataset.skipped,
+        ignored=dict(given.ignored + pool.ignored + (held_out or Catalog()).ignored),
+        notes=found,
+        problems=problems + dataset.problems(),
+    )
+
+
+def _decode_all(images: Catalog) -> tuple[dict[int, str], list[str]]:
+    damaged, blank = {}, []
+    with progress("Decoding", len(images)) as bar:
+        for rows, pixels, errors in decode_batches(images, 32, 256):
+            flat = (pixels == pixels[:, :1, :1]).all(axis=(1, 2, 3))
+            for row, error, is_flat in zip(rows.tolist(), errors, flat, strict=True):
+                if error:
+                    damaged[row] = error
+                elif is_flat:
+                    blank.append(images.where(row))
+            bar.update(len(rows))
+    return damaged, blank
+
+
+def _thin_classes(dataset: Dataset, counts: dict[str, int]) -> list[str]:
+    found = []
+    if single := [repr(name) for name, count in counts.items() if count == 1]:
+        found.append(
+            f"Classes with one labeled image, which is trained on and so cannot be scored: {some(single, 10)}."
+        )
+    if dataset.val is not None:
+        absent = np.setdiff1d(np.arange(len(dataset.classes)), dataset.val_labels)
+        if len(absent):
+            found.append(f"Classes without validation images: {some([repr(dataset.classes[i]) for i in absent], 10)}.")
+    return found

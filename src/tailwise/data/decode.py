@@ -1,0 +1,122 @@
+"""Files to square RGB pixels: the one path that training, prediction and export share."""
+
+import hashlib
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import nullcontext
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from tailwise.core.progress import progress
+from tailwise.data.catalog import Catalog
+from tailwise.data.formats import load_image, open_image
+from tailwise.data.limits import UnreadableImage
+from tailwise.data.pixels import to_eight_bits
+
+UNREADABLE = 0  # the content key of a file that cannot be read
+_THREADS = min(16, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+_SMALL_FILE = 8192  # bytes; below it the time goes to Python, and threads would only fight over its lock
+_HUGE_IMAGE = 30_000_000  # pixels; such images take turns, which bounds memory however many threads there are
+_huge_turn = threading.Lock()
+
+
+class Decoded(NamedTuple):
+    rows: np.ndarray  # consecutive rows of the catalog
+    pixels: np.ndarray  # uint8 [rows, size, size, 3]; zero where there is an error
+    errors: list[str]  # "" where the image is fine
+
+
+def decode_image(data: bytes, size: int) -> np.ndarray:
+    """The whole upright frame as uint8 [size, size, 3], or UnreadableImage with the reason."""
+    try:
+        image = open_image(data)
+        least = max(256, size * 3 // 2)
+        image.draft(None, (least, least))  # a big JPEG decodes straight to 1/2, 1/4 or 1/8 of its size
+        with _huge_turn if image.width * image.height > _HUGE_IMAGE else nullcontext():
+            image = to_eight_bits(load_image(image, data))
+            if image.size != (size, size):
+                image = image.resize((size, size), Image.Resampling.BICUBIC)
+        return np.array(image if image.mode == "RGB" else image.convert("RGB"))
+    except UnreadableImage:
+        raise
+    except MemoryError:
+        raise UnreadableImage("too large for the memory that is free") from None
+    except Exception as error:  # decoders raise nearly every type on damaged data
+        raise UnreadableImage(f"cannot be decoded: {' '.join(str(error).split()) or type(error).__name__}") from None
+
+
+def decode_batches(catalog: Catalog, size: int, batch_size: int) -> Iterator[Decoded]:
+    """Every row in order, damaged ones included. The next two batches decode while the caller works."""
+
+    def decode(start: int) -> Decoded:
+        rows = range(start, min(start + batch_size, len(catalog)))
+        batch = Decoded(np.array(rows), np.zeros((len(rows), size, size, 3), np.uint8), [""] * len(rows))
+
+        def fill(row: int) -> int:
+            if abandoned.is_set():
+                return 0
+            try:
+                data = catalog.read(row)
+                batch.pixels[row - start] = decode_image(data, size)
+            except UnreadableImage as error:
+                batch.errors[row - start] = str(error)
+                return 0
+            return len(data) + size * size // 2  # enlarging is work outside Python too
+
+        _for_each(rows, fill, workers)
+        return batch
+
+    abandoned = threading.Event()
+    pending: deque[Future[Decoded]] = deque()
+    with ThreadPoolExecutor(_THREADS) as workers, ThreadPoolExecutor(1) as ahead:
+        try:
+            for start in range(0, len(catalog), batch_size):
+                pending.append(ahead.submit(decode, start))
+                if len(pending) > 2:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            abandoned.set()
+
+
+def content_keys(catalog: Catalog) -> np.ndarray:
+    """64 bits of the SHA-256 of each file, as uint64; UNREADABLE where there are no bytes. The catalog keeps them."""
+    if catalog.keys is not None:
+        return catalog.keys
+    keys = np.full(len(catalog), UNREADABLE, np.uint64)
+
+    def fill(row: int) -> int:
+        try:
+            data = catalog.read(row)
+        except UnreadableImage:
+            return 0
+        keys[row] = int.from_bytes(hashlib.sha256(data).digest()[:8])
+        return len(data) // 8  # hashing a byte is far less work than decoding it
+
+    with ThreadPoolExecutor(_THREADS) as workers, progress("Reading files", len(catalog)) as bar:
+        for start in range(0, len(catalog), 256):
+            rows = range(start, min(start + 256, len(catalog)))
+            _for_each(rows, fill, workers)
+            bar.update(len(rows))
+    catalog.keys = keys
+    return keys
+
+
+def first_copies(keys: np.ndarray) -> np.ndarray:
+    """For each row, the first row with the same content. An unreadable row is a copy of nothing."""
+    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    return np.where(keys == UNREADABLE, np.arange(len(keys)), first[inverse])
+
+
+def _for_each(rows: range, work: Callable[[int], int], workers: ThreadPoolExecutor) -> None:
+    """`work` returns the bytes that it handled. From the first big file on, the rows go to threads."""
+    for done, row in enumerate(rows, 1):
+        if work(row) > _SMALL_FILE and _THREADS > 1:
+            list(workers.map(work, rows[done:]))
+            return

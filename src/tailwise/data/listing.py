@@ -1,0 +1,132 @@
+"""What users give as LABELED, POOL or IMAGES, as a catalog."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from tailwise.core.errors import UserError
+from tailwise.core.progress import log
+from tailwise.data.catalog import Catalog
+from tailwise.data.folders import HIDDEN, list_class_folders, list_folder
+from tailwise.data.labels import require_sound_labels, some
+from tailwise.data.limits import limit_rows
+from tailwise.data.origins import Files, Memory
+from tailwise.data.tables import TABLE_SUFFIXES, Finder, read_table
+
+_OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
+
+
+def list_images(source: Any, *, allow_empty: bool = False) -> Catalog:
+    """A folder, table or file; or a PIL image, an array, a list of any of these, or a Catalog. Labels are not read."""
+    if isinstance(source, Catalog):
+        return source
+    if isinstance(source, str | os.PathLike):
+        catalog = _list_path(_existing(source), labeled=False)
+    elif isinstance(source, Image.Image | bytes) or _is_one_array(source):
+        catalog = Catalog.from_memory([source])
+    elif getattr(source, "ndim", 0) > 2:
+        catalog = Catalog.from_memory(source)
+    elif hasattr(source, "__iter__"):
+        catalog = _list_items(list(source))
+    else:
+        raise UserError(f"Images must be a path, PIL images or arrays, not {type(source).__name__}.")
+    if not len(catalog) and not allow_empty:
+        place = f" in {source}" if isinstance(source, str | os.PathLike) else ""
+        raise UserError(f"There are no images{place}.{_ignored(catalog)}")
+    return catalog
+
+
+def list_labeled(sources: Any, *, check_labels: bool = True) -> Catalog:
+    """One or several class folders, tables or Catalogs. Rows with an empty label are kept."""
+    given = list(sources) if isinstance(sources, list | tuple) else [sources]
+    for source in given:
+        if not isinstance(source, str | os.PathLike | Catalog):
+            raise UserError(f"Labeled images must be a folder or a table's path, not {type(source).__name__}.")
+    parts = [part if isinstance(part, Catalog) else _list_path(_existing(part), labeled=True) for part in given]
+    catalog = parts[0] if len(parts) == 1 else Catalog.concat(parts)
+    shown = ", ".join(map(str, given)) or "An empty list"
+    limit_rows(len(catalog), shown)
+    if not any(catalog.labels):
+        raise UserError(
+            f"{shown} has no labeled images. Give a folder with one subfolder per class, or a table with the "
+            f"columns `path` and `label` filled in.{_ignored(catalog)}"
+        )
+    for source, part in zip(given, parts, strict=True):
+        if not any(part.labels):
+            log.warning("%s has no labels. Was it saved after it was filled in?", source)
+    if check_labels:
+        require_sound_labels(catalog)
+    return catalog
+
+
+def _existing(source: str | os.PathLike[str]) -> Path:
+    path = Path(os.path.expanduser(source))  # noqa: PTH111 - Path.expanduser raises on a name such as ~a.csv
+    if source == "" or not os.path.exists(path):  # noqa: PTH110 - Path.exists raises on a name that is too long
+        raise UserError(f"There is no file or folder {str(source)!r}.")
+    if not (path.is_dir() or path.is_file()):
+        raise UserError(f"{path} is neither a folder nor an ordinary file.")
+    return path
+
+
+def _list_path(path: Path, labeled: bool) -> Catalog:
+    if path.is_dir():
+        catalog = list_class_folders(path) if labeled else list_folder(path)
+        if not len(catalog) and (shards := sorted(path.glob("[!.]*.parquet"))):
+            return _list_shards(shards, labeled)
+        if len(catalog) and catalog.ignored.keys() - {HIDDEN}:
+            log.info("%s has %s images.%s", path, f"{len(catalog):,}", _ignored(catalog))
+        return catalog
+    if path.suffix.lower() in TABLE_SUFFIXES:
+        return read_table(path, labeled)
+    if path.suffix.lower() in _OTHER_SPREADSHEETS:
+        raise UserError(f'{path} is in a format that cannot be read. Save it as .xlsx or as "CSV UTF-8".')
+    if path.suffix.lower() in (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar"):
+        raise UserError(f"{path} is an archive. Unpack it first.")
+    if labeled:
+        raise UserError(f"{path} is neither a folder of classes nor a table ({', '.join(TABLE_SUFFIXES)}).")
+    return Catalog.of(Files(path.parent), [path.name], str(path.parent))
+
+
+def _list_shards(shards: list[Path], labeled: bool) -> Catalog:
+    """A Hugging Face data set that is cut into several files."""
+    splits = sorted({"train", "test", "validation"} & {shard.stem.split("-")[0] for shard in shards})
+    if len(splits) > 1:
+        raise UserError(f"{shards[0].parent} mixes the splits {' and '.join(splits)}. Give the files of one of them.")
+    catalog = Catalog.concat(read_table(shard, labeled) for shard in shards)
+    limit_rows(len(catalog), shards[0].parent)
+    if len(set(catalog.names)) < len(catalog):
+        catalog.names = [catalog.reference(row, shards[0].parent) for row in range(len(catalog))]
+    return catalog
+
+
+def _list_items(items: list[Any]) -> Catalog:
+    """Each file or image gives one row, found or not, so that results line up with the list."""
+    memory, finder = Memory(items), Finder(Path())
+    catalog = Catalog.of(memory, range(len(items)), "")
+    expanded = {}
+    for row, item in enumerate(items):
+        if isinstance(item, str | os.PathLike):
+            path = Path(item)
+            if path.suffix.lower() in TABLE_SUFFIXES or path.is_dir():
+                expanded[row] = list_images(path, allow_empty=True)
+            catalog.names[row] = path.as_posix()
+            catalog.origins[row], catalog.locations[row] = finder.find(str(path)) or (finder.files, str(path))
+        elif not isinstance(item, Image.Image | bytes) and not hasattr(item, "__array__"):
+            raise UserError(f"Item {row} of the images is a {type(item).__name__}, not a path, PIL image or array.")
+    if expanded:
+        return Catalog.concat(expanded[row] if row in expanded else catalog.take([row]) for row in range(len(items)))
+    return catalog
+
+
+def _is_one_array(source: Any) -> bool:
+    shape = getattr(source, "shape", ())
+    is_picture = len(shape) == 2 or (len(shape) == 3 and shape[2] <= 4)
+    return is_picture and np.asarray(source).dtype.kind in "buif"
+
+
+def _ignored(catalog: Catalog) -> str:
+    kinds = [f"{kind}: {count:,}" for kind, count in catalog.ignored.most_common()]
+    return f" Passed over: {some(kinds, 8, '; ')}." if kinds else ""

@@ -1,0 +1,128 @@
+"""The places that image bytes come from: files, a Parquet column, or objects in memory."""
+
+import bisect
+import hashlib
+import io
+import itertools
+import os
+import re
+import threading
+from collections import OrderedDict
+from pathlib import Path
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+from PIL import Image
+
+from tailwise.core.errors import UserError
+from tailwise.data.limits import MAX_FILE_BYTES, UnreadableImage
+from tailwise.data.pixels import to_eight_bits
+
+PARQUET_ROW = re.compile(r"(.+\.parquet)#(\d+)", re.IGNORECASE)  # how a table names an image inside a Parquet file
+
+
+class Origin(Protocol):
+    def read(self, key: Any) -> bytes: ...
+
+    def address(self, key: Any) -> str | None:
+        """An absolute path, or `file.parquet#row`; None for an image in memory."""
+
+    def stamp(self, key: Any) -> str: ...
+
+
+class Files:
+    """Files under a folder, by relative or absolute path."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = os.path.join(root.resolve(), "")  # noqa: PTH118 - pathlib would double the time per tiny file
+
+    def address(self, key: str) -> str:
+        return os.path.join(self.root, key)  # noqa: PTH118
+
+    def stamp(self, key: str) -> str:
+        status = os.stat(self.address(key))  # noqa: PTH116
+        return f"{status.st_size} {status.st_mtime_ns}"
+
+    def read(self, key: str) -> bytes:
+        with open(self.address(key), "rb", buffering=0) as file:  # noqa: PTH123
+            if os.fstat(file.fileno()).st_size > MAX_FILE_BYTES:
+                raise UnreadableImage(f"the file is over the limit of {MAX_FILE_BYTES // 2**30} GiB")
+            return file.read()
+
+
+class ParquetImages:
+    """The image column of a Hugging Face Parquet file, by row, loaded one row group at a time."""
+
+    CACHE_BYTES = 2**28
+    _cache: ClassVar[OrderedDict[tuple["ParquetImages", int], Any]] = OrderedDict()  # one budget for all files
+    _lock = threading.Lock()
+
+    def __init__(self, path: Path) -> None:
+        import pyarrow.parquet as pq
+
+        self.path = path.resolve()
+        with pq.ParquetFile(self.path) as file:
+            column = self.find_column(file.schema_arrow)
+            sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
+        if column is None:
+            raise UserError(f"{path} has no column of images.")
+        self.column = column
+        self.starts = [0, *itertools.accumulate(sizes)]
+
+    @staticmethod
+    def find_column(schema: Any) -> str | None:
+        import pyarrow as pa
+
+        return next(
+            (f.name for f in schema if pa.types.is_struct(f.type) and f.type.get_field_index("bytes") >= 0), None
+        )
+
+    def __len__(self) -> int:
+        return self.starts[-1]
+
+    def address(self, key: int) -> str:
+        return f"{self.path}#{key}"
+
+    def stamp(self, key: int) -> str:
+        return f"{key} {self.path.stat().st_mtime_ns}"
+
+    def read(self, key: int) -> bytes:
+        group = bisect.bisect_right(self.starts, key) - 1
+        image = self._row_group(group)[key - self.starts[group]].as_py() or {}
+        if image.get("bytes") is None and image.get("path"):  # the layout also allows a link to a file
+            return Files(self.path.parent).read(image["path"])
+        return image.get("bytes") or b""
+
+    def _row_group(self, group: int) -> Any:
+        import pyarrow.parquet as pq
+
+        with self._lock:
+            if (self, group) not in self._cache:
+                while sum(column.nbytes for column in self._cache.values()) > self.CACHE_BYTES:
+                    self._cache.popitem(last=False)
+                with pq.ParquetFile(self.path) as file:
+                    self._cache[self, group] = file.read_row_group(group, [self.column], use_threads=False)[0]
+            self._cache.move_to_end((self, group))
+            return self._cache[self, group]
+
+
+class Memory:
+    """PIL images, arrays or encoded bytes, by position. Pixels travel as .npy bytes, so one decoder serves all."""
+
+    def __init__(self, images: Any) -> None:
+        self.images = images
+
+    def address(self, key: int) -> None:
+        return None
+
+    def stamp(self, key: int) -> str:
+        return hashlib.sha256(self.read(key)).hexdigest()
+
+    def read(self, key: int) -> bytes:
+        image = self.images[key]
+        if isinstance(image, bytes):
+            return image
+        buffer = io.BytesIO()
+        array = np.asarray(to_eight_bits(image) if isinstance(image, Image.Image) else image)
+        np.save(buffer, np.ascontiguousarray(array), allow_pickle=False)
+        return buffer.getvalue()

@@ -1,0 +1,186 @@
+"""Tables of paths and labels, and Hugging Face image Parquet, as catalogs."""
+
+import functools
+import json
+import os
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from tailwise.core.errors import UserError
+from tailwise.core.progress import progress
+from tailwise.data.catalog import Catalog
+from tailwise.data.labels import clean_label, some
+from tailwise.data.limits import limit_rows
+from tailwise.data.origins import PARQUET_ROW, Files, Origin, ParquetImages
+from tailwise.data.sheets import cell_text, read_csv, read_workbook
+
+_READERS = dict.fromkeys((".csv", ".tsv", ".tab", ".txt"), read_csv) | dict.fromkeys((".xlsx", ".xlsm"), read_workbook)
+TABLE_SUFFIXES = (*_READERS, ".parquet")
+_HEADINGS = {  # in order of preference, without case, spaces or underscores
+    "path": ("path", "filepath", "imagepath", "filename", "file", "image"),
+    "label": ("label", "labels", "class", "classname"),
+    "group": ("group",),
+    "guess": ("guess",),
+    "reason": ("reason",),
+}
+
+
+def read_table(path: Path, labeled: bool) -> Catalog:
+    """With `labeled`, the table must have labels and each labeled file must exist. Without, labels are not read."""
+    try:
+        if path.suffix.lower() == ".parquet":
+            return _read_parquet(path, labeled)
+        line, rows = _READERS[path.suffix.lower()](path, _header_score)
+        header = next(rows, [])
+        return _catalog(path, header, enumerate(rows, line + 1), labeled)
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror or error}.") from None
+
+
+class Finder:
+    """Finds the image that a written path means, whichever system it was written on."""
+
+    def __init__(self, folder: Path) -> None:
+        self.files = Files(folder)
+        self._parquet = functools.cache(ParquetImages)
+
+    def find(self, written: str) -> tuple[Origin, Any] | None:
+        for spelling in self._spellings(written):
+            if os.path.isfile(self.files.address(spelling)):  # noqa: PTH113
+                return self.files, spelling
+            inside = PARQUET_ROW.fullmatch(self.files.address(spelling))
+            if inside and Path(inside[1]).is_file() and int(inside[2]) < len(self._parquet(Path(inside[1]))):
+                return self._parquet(Path(inside[1])), int(inside[2])
+        return None
+
+    @staticmethod
+    def _spellings(written: str) -> Iterator[str]:
+        yield written
+        plain = written.strip().replace("\\", "/")
+        yield from (plain, unicodedata.normalize("NFC", plain), unicodedata.normalize("NFD", plain))
+
+
+def _heading(cell: str) -> str:
+    return re.sub(r"[\s_\ufeff-]", "", cell).lower()
+
+
+def _columns(header: Sequence[str]) -> dict[str, int]:
+    headings = [_heading(cell) for cell in header]
+    found = {role: [name for name in names if name in headings] for role, names in _HEADINGS.items()}
+    return {role: headings.index(names[0]) for role, names in found.items() if names}
+
+
+def _header_score(row: Sequence[str]) -> int:
+    columns = _columns(row)
+    if "path" not in columns:
+        return 0
+    return 1 + 2 * ("label" in columns) + (_heading(row[columns["path"]]) == "path")
+
+
+def _require_columns(path: Path, header: Sequence[str], roles: Iterable[str]) -> None:
+    if not any(header):
+        raise UserError(f"{path} is empty.")
+    columns = _columns(header)
+    for role in roles:
+        if role not in columns:
+            seen = some([repr(cell[:40]) for cell in header if cell], 10)
+            raise UserError(f"{path} has no `{role}` column. Its header has {seen}.")
+        if [_heading(cell) for cell in header].count(_heading(header[columns[role]])) > 1:
+            raise UserError(f"{path} has two columns named {header[columns[role]]!r}. Rename one.")
+
+
+def _catalog(path: Path, header: Sequence[str], rows: Iterable[tuple[int, Sequence[str]]], labeled: bool) -> Catalog:
+    _require_columns(path, header, ["path", "label"] if labeled else ["path"])
+    columns, width = _columns(header), len(header)
+    at_path = columns["path"]
+    at_label = columns["label"] if labeled else width  # each row gets an empty cell there
+    at_group = columns.get("group", width)
+    finder, clean = Finder(path.parent), functools.lru_cache(2**16)(clean_label)
+    catalog, missing = Catalog(), []
+    with progress(f"Listing {path}", None, "row") as bar:
+        for line, row in rows:
+            if "".join(row[width:]).strip():
+                raise UserError(f"{path} row {line} has more cells than the header. Quote text that holds a separator.")
+            cells = [*row[:width], *[""] * (1 + max(0, width - len(row)))]
+            written, label = cells[at_path], clean(cells[at_label])
+            if not written.strip():
+                if label:
+                    raise UserError(f"{path} row {line} has the label {label!r} but no path.")
+                continue
+            if written == header[at_path] and list(row) == list(header):  # tables that were pasted together
+                continue
+            found = finder.find(written)
+            name = written.strip().replace("\\", "/")
+            if found is None:
+                missing.append(len(catalog))
+            origin, location = found or (finder.files, name)
+            catalog.names.append(name)
+            catalog.labels.append(label)
+            catalog.groups.append(clean(cells[at_group]))
+            catalog.lines.append(line)
+            catalog.origins.append(origin)
+            catalog.locations.append(location)
+            bar.update()
+            if len(missing) == len(catalog) == 1000:  # no need to try a million more
+                break
+    catalog.chosen = ["guess" in columns and "reason" in columns] * len(catalog)
+    catalog.sources = [str(path)] * len(catalog)
+    _refuse_missing(path, catalog, missing)
+    return catalog
+
+
+def _refuse_missing(path: Path, catalog: Catalog, missing: list[int]) -> None:
+    """A few missing unlabeled files are skipped later, like damaged ones. A label is never dropped that way."""
+    fatal = missing if 2 * len(missing) > len(catalog) else [row for row in missing if catalog.labels[row]]
+    if fatal:
+        others = [str(catalog.lines[row]) for row in fatal[1:]]
+        raise UserError(
+            f"{path} row {catalog.lines[fatal[0]]}: there is no file {catalog.address(fatal[0])}. "
+            + (f"The same goes for row{'s' * (len(others) > 1)} {some(others)}. " if others else "")
+            + "Paths are relative to the table's folder."
+        )
+
+
+def _read_parquet(path: Path, labeled: bool) -> Catalog:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        with pq.ParquetFile(path) as file:
+            limit_rows(file.metadata.num_rows, path)
+            schema = file.schema_arrow
+            images = ParquetImages.find_column(schema)
+            header = [name for name in schema.names if name != images]
+            _require_columns(path, schema.names, ["path"] * (not images) + ["label"] * labeled)
+            wanted = {role: header[at] for role, at in _columns(header).items() if labeled or role != "label"}
+            columns = {role: _parquet_text(path, file, name) for role, name in wanted.items()}
+            if not images:
+                rows = enumerate(zip(*columns.values(), strict=True), 1)
+                return _catalog(path, list(columns), rows, labeled)
+            count, names = file.metadata.num_rows, columns.get("path", [])
+            if not names and schema.field(images).type.get_field_index("path") >= 0:
+                names = file.read([f"{images}.path"]).flatten()[0].to_pylist()
+    except pa.ArrowException as error:
+        raise UserError(f"{path} is damaged, or is no Parquet file ({error}).") from None
+    if not all(names) or len(set(names)) < count:
+        names = [f"{path.name}#{row}" for row in range(count)]
+    clean = functools.lru_cache(2**16)(clean_label)
+    text = {f"{role}s": list(map(clean, columns[role])) for role in ("label", "group") if role in columns}
+    return Catalog.of(
+        ParquetImages(path), range(count), str(path), names=names, lines=list(range(1, count + 1)), **text
+    )
+
+
+def _parquet_text(path: Path, file: Any, name: str) -> list[str]:
+    """A column as text. Hugging Face stores classes as numbers, with the names in the metadata and -1 for none."""
+    if file.schema_arrow.field(name).type.num_fields:
+        raise UserError(f"The column {name!r} of {path} holds several values a row. Each image takes one.")
+    values = file.read([name])[0].to_pylist()
+    notes = json.loads((file.schema_arrow.metadata or {}).get(b"huggingface", b"{}"))
+    if classes := notes.get("info", {}).get("features", {}).get(name, {}).get("names"):
+        by_number = {-1: None, **dict(enumerate(classes))}
+        values = [by_number.get(value, value) for value in values]
+    return list(map(functools.lru_cache(2**16)(cell_text), values))

@@ -1,0 +1,143 @@
+"""Writing predictions.csv batch by batch, so that memory stays flat and an interrupted job carries on."""
+
+import hashlib
+import os
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from filelock import FileLock, Timeout
+
+from tailwise.core.errors import UserError
+from tailwise.core.files import read_json, write_json
+from tailwise.core.progress import log, progress
+from tailwise.data.catalog import Catalog
+from tailwise.data.sheets import csv_line, prepare_output
+
+COLUMNS = ("path", "label", "confidence", "error")
+SAVE_SECONDS = 5.0  # the most work that a kill can lose, besides one batch
+_STATE_VERSION = 1
+
+Predict = Callable[[Catalog], Iterable[Mapping[str, Any]]]
+
+
+@dataclass
+class Written:
+    rows: int = 0
+    errors: int = 0
+    labels: Counter[str] = field(default_factory=Counter)
+    resumed: int = 0  # rows that an earlier, interrupted job had written
+
+
+def write_predictions(
+    catalog: Catalog, out: Path, identity: str, predict: Predict, extra: Sequence[str] = (), *, strict: bool = False
+) -> Written:
+    """Write one row per image of `catalog`. `out` appears only once it is whole.
+
+    `predict` gets the rows that remain. For each batch of them, in order, it yields the columns `label`, `confidence`,
+    `error` and those named in `extra`; where there is an error, the others are left empty. `identity` must change with
+    anything that changes the predictions: rows of an interrupted job are kept only if it and their files are the same.
+    """
+    prepare_output(out)
+    if out.exists() and any(os.path.isfile(name) and out.samefile(name) for name in set(catalog.sources)):  # noqa: PTH113
+        raise UserError(f"{out} is the table of images itself. Write the predictions to another file.")
+    lock = FileLock(out.with_name(f".{out.name}.lock"), timeout=0)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise UserError(f"Another job is writing {out}. Wait for it, or write to another file.") from None
+    try:
+        return _Table(catalog, out, identity, extra, strict).write(predict)
+    finally:
+        lock.release()
+        with suppress(OSError):
+            Path(lock.lock_file).unlink()
+
+
+class _Table:
+    """The unfinished rows, and beside them a note of how many are safely on disk."""
+
+    def __init__(self, catalog: Catalog, out: Path, identity: str, extra: Sequence[str], strict: bool) -> None:
+        self.catalog, self.out, self.strict = catalog, out, strict
+        self.header = [*COLUMNS, *extra]
+        self.job = [_STATE_VERSION, identity, self.header, strict]
+        self.unfinished = out.with_name(f".{out.name}.unfinished")
+        self.note = out.with_name(f".{out.name}.resume")
+        self.written = Written()
+        self.inputs = hashlib.sha256()  # of the name, size and time of each finished row's file
+
+    def write(self, predict: Predict) -> Written:
+        length = self._resume()
+        if not length:
+            self.note.unlink(missing_ok=True)
+        done, total = self.written.rows, len(self.catalog)
+        with self.unfinished.open("ab") as file, progress("Predicting", total, initial=done) as bar:
+            file.truncate(length)
+            file.seek(length)
+            if not length:
+                file.write(csv_line(self.header))
+            saved = time.monotonic()
+            remaining = self.catalog.take(range(done, total)) if done else self.catalog
+            for batch in predict(remaining) if done < total else ():
+                self._append(file, batch)
+                bar.update(len(batch["error"]))
+                if time.monotonic() - saved >= SAVE_SECONDS:
+                    self._save(file)
+                    saved = time.monotonic()
+            if self.written.rows != total:
+                raise RuntimeError(f"{self.written.rows} predictions for {total} images")
+            self._save(file)
+        self.unfinished.replace(self.out)
+        self.note.unlink()
+        if self.written.errors:
+            log.warning("%d of %d images could not be read: see the `error` column.", self.written.errors, total)
+        return self.written
+
+    def _append(self, file: BinaryIO, batch: Mapping[str, Any]) -> None:
+        blank = [""] * (len(self.header) - len(COLUMNS))
+        for label, confidence, error, *others in zip(*(batch[name] for name in self.header[1:]), strict=True):
+            row = self.written.rows
+            if error and self.strict:
+                raise UserError(f"Cannot read {self.catalog.where(row)}: {error}. Strict mode skips no image.")
+            cells = ["", "", error, *blank] if error else [label, confidence, "", *others]
+            file.write(csv_line([self.catalog.names[row], *cells]))
+            self.inputs.update(self._stamp(row))
+            self.written.rows += 1
+            if error:
+                self.written.errors += 1
+            else:
+                self.written.labels[str(label)] += 1
+
+    def _stamp(self, row: int) -> bytes:
+        return ascii((self.catalog.names[row], self.catalog.stamp(row))).encode()
+
+    def _save(self, file: BinaryIO) -> None:
+        file.flush()
+        os.fsync(file.fileno())
+        state = {"job": self.job, "bytes": file.tell(), "inputs": self.inputs.hexdigest()}
+        write_json(self.note, state | vars(self.written))
+
+    def _resume(self) -> int:
+        """Take over what an interrupted job left, if it still holds. Returns the number of bytes to keep."""
+        try:
+            state = read_json(self.note)
+            same_job, length, digest = state["job"] == self.job, state["bytes"], state["inputs"]
+            written = Written(state["rows"], state["errors"], Counter(state["labels"]), resumed=state["rows"])
+            if self.unfinished.stat().st_size < length:
+                return 0
+        except (OSError, ValueError, KeyError, TypeError):
+            return 0
+        inputs = hashlib.sha256()
+        for row in range(min(written.rows, len(self.catalog)) if same_job else 0):
+            inputs.update(self._stamp(row))
+        if not same_job or inputs.hexdigest() != digest:
+            changed = "images" if same_job else "model or the options"
+            log.warning("Starting %s afresh: the %s changed since it was interrupted.", self.out, changed)
+            return 0
+        log.info("Carrying on with %s after %s rows.", self.out, f"{written.rows:,}")
+        self.written, self.inputs = written, inputs
+        return int(length)
