@@ -54,7 +54,7 @@ def warp(images: Tensor, coefficients: Tensor) -> Tensor:
 
 
 def cutout(images: Tensor, centres: Tensor) -> Tensor:
-    """A grey square of half the side at `[N, 2]` centres in [0, 1): pushed in at the top and left, clipped elsewhere."""
+    """A grey square of half the side at `[N, 2]` centres in [0, 1): pushed in at the top and left, else clipped."""
     side = images.shape[1]
     offsets = torch.arange(side, device=images.device) - (centres * side - side / 4).clamp_min(0).long()[..., None]
     in_x, in_y = ((offsets >= 0) & (offsets < side // 2)).unbind(1)

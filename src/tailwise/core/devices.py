@@ -32,3 +32,8 @@ def compute_dtype(device: torch.device) -> torch.dtype:
 def autocast(device: torch.device, dtype: torch.dtype) -> AbstractContextManager[Any]:
     # No cast cache: a CUDA graph cannot hold one.
     return torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16, cache_enabled=False)
+
+
+def inference_batch(device: torch.device, values_per_item: int) -> int:
+    """Enough items to fill a GPU, or few enough to stay in a processor's cache."""
+    return max(1, (8_000_000 if device.type == "cuda" else 200_000) // values_per_item)

@@ -22,3 +22,15 @@ def progress(description: str, total: int | None, unit: str = "image", initial: 
         leave=False,
         dynamic_ncols=True,
     )
+
+
+def show_messages() -> None:
+    """Print the library's messages, unless the program has set up logging in its own way."""
+    if not log.hasHandlers():
+        log.addHandler(_AboveBars())
+        log.setLevel(logging.INFO)
+
+
+class _AboveBars(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        tqdm.write(record.getMessage(), file=sys.stderr)

@@ -59,7 +59,7 @@ def gather(tensor: Tensor, dim: int = 0) -> Tensor:
 
 
 def gather_batch(batch: Batch) -> Batch:
-    """The rows of all processes. Methods update their statistics from it, so they need no code of their own for this."""
+    """The rows of all processes, so that methods update their statistics alike with no code of their own."""
     labeled, weak, strong = batch.features
     per_row = ("labels", "pool_rows", "balanced_labels", "labeled_noise", "pool_noise")
     return batch._replace(

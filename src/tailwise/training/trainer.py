@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from tailwise.core import ranks
-from tailwise.core.devices import autocast, compute_dtype
+from tailwise.core.devices import autocast, compute_dtype, inference_batch
 from tailwise.core.errors import UserError
 from tailwise.core.priors import normalise
 from tailwise.core.records import Task
@@ -20,8 +20,6 @@ from tailwise.training.draws import Draw, Draws, Layout
 from tailwise.training.learner import Learner, Model, seeded_model
 from tailwise.training.recipe import Engine, Recipe
 from tailwise.training.step import TrainingStep
-
-EVALUATION_VALUES = {"cuda": 8_000_000, "other": 400_000}  # input values in one batch
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -149,7 +147,7 @@ class Trainer:
     def encode(self, items: np.ndarray, rows: np.ndarray | None = None) -> Tensor:
         """The averaged encoder's features of unaugmented items, which need not be the source's."""
         rows = np.arange(len(items)) if rows is None else rows
-        size = max(1, EVALUATION_VALUES["cuda" if self.device.type == "cuda" else "other"] // items[0].size)
+        size = inference_batch(self.device, items[0].size)
         batches = (rows[start : start + size] for start in range(0, max(len(rows), 1), size))
         own = items is self.source.items
         inputs = (self.source.fetch(some) if own else torch.from_numpy(items[some]) for some in batches)

@@ -1,0 +1,129 @@
+"""A run's folder: who may write to it, and the record of what the run was."""
+
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import torch
+from filelock import FileLock, Timeout
+
+import tailwise
+from tailwise.core import ranks
+from tailwise.core.errors import UserError
+from tailwise.core.files import PARTIAL_SUFFIX, read_json, write_json
+from tailwise.inference.classifier import WEIGHTS
+from tailwise.training.journal import CHECKPOINT, METRICS
+
+RECORD, LOCK = "run.json", ".lock"
+VERSION = 1
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.record: dict[str, Any] = {}  # empty until the run begins, unless there is trained work to resume
+
+    @property
+    def finished(self) -> bool:
+        return bool(self.record.get("finished"))
+
+    @classmethod
+    @contextmanager
+    def claim(cls, path: Path, *, resume: bool) -> Iterator["RunFolder"]:
+        """Hold the folder for one run. The system releases the lock however the process ends."""
+        if path.exists() and not path.is_dir():
+            raise UserError(f"--out {path} is a file. Name a new folder.")
+        is_new = not path.exists()
+        if not is_new and not (path / RECORD).exists() and any(not p.name.startswith(".") for p in path.iterdir()):
+            raise UserError(f"{path} holds other files. Name a new or empty folder with --out.")
+        folder, lock = cls(path), FileLock(path / LOCK, timeout=0)
+        if ranks.rank() == 0:
+            try:
+                path.mkdir(parents=True, exist_ok=True)
+                lock.acquire()
+            except Timeout:
+                raise UserError(f"Another run is using {path}. Wait for it, or name another folder.") from None
+            except OSError as error:
+                raise UserError(f"Cannot write to {path}: {error.strerror}.") from error
+        try:
+            folder._read(resume)
+            ranks.highest(0)  # every process has read the record before the first one rewrites it
+            yield folder
+        except UserError:
+            if is_new and ranks.rank() == 0 and not folder._holds_work():
+                lock.release()
+                folder._remove()
+            raise
+        finally:
+            lock.release()
+
+    def _holds_work(self) -> bool:
+        return any((self.path / name).exists() for name in (CHECKPOINT, WEIGHTS))
+
+    def _read(self, resume: bool) -> None:
+        if not (self.path / RECORD).exists():
+            return
+        try:
+            record = read_json(self.path / RECORD)
+            newer = record["version"] > VERSION
+        except (ValueError, KeyError, TypeError) as error:
+            raise UserError(f"{self.path / RECORD} is not the record of a run. Name another folder.") from error
+        if newer:
+            raise UserError(f"{self.path} was written by a newer tailwise. Upgrade to resume it.")
+        if record.get("finished") or self._holds_work():
+            if not resume:
+                advice = "" if record.get("finished") else ", or add --resume to go on with it"
+                raise UserError(f"{self.path} already holds a run. Name another folder with --out{advice}.")
+            self.record = record
+
+    def _remove(self) -> None:
+        for name in (RECORD, METRICS, LOCK):
+            (self.path / name).unlink(missing_ok=True)
+        if not any(self.path.iterdir()):
+            self.path.rmdir()
+
+    def require_same(self, identity: dict[str, dict[str, Any]]) -> None:
+        """Refuse to resume a run that was started with other values, naming them."""
+        changes = [
+            f"  {key}: was {self.record[section].get(key)}, is now {values.get(key)}"
+            for section, values in identity.items()
+            if self.record
+            for key in self.record[section] | values
+            if self.record[section].get(key) != values.get(key) and not key.startswith("engine.")
+        ]
+        if changes:
+            advice = "Undo the change, or start a new run in another folder."
+            raise UserError("\n".join([f"Cannot resume {self.path}, as it was started differently:", *changes, advice]))
+
+    def begin(self, identity: dict[str, dict[str, Any]], device: torch.device, **notes: Any) -> None:
+        """`identity` holds sections of plain values that a resumed run must repeat."""
+        self.require_same(identity)
+        if ranks.rank() == 0:
+            for leftover in self.path.glob(f".*{PARTIAL_SUFFIX}"):
+                leftover.unlink()
+        self._write({"version": VERSION, **identity, **notes, "environment": _environment(device), "finished": False})
+
+    def finish(self, summary: dict[str, Any]) -> None:
+        self._write(self.record | {"summary": summary, "finished": True})
+        if ranks.rank() == 0:
+            (self.path / CHECKPOINT).unlink(missing_ok=True)
+
+    def _write(self, record: dict[str, Any]) -> None:
+        self.record = record
+        if ranks.rank() == 0:
+            write_json(self.path / RECORD, record)
+
+
+def _environment(device: torch.device) -> dict[str, Any]:
+    return {
+        "tailwise": tailwise.__version__,
+        "python": platform.python_version(),
+        **{package: version(package) for package in ("torch", "timm", "numpy", "pillow")},
+        "system": platform.platform(),
+        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
+        "threads": torch.get_num_threads(),
+        "processes": ranks.count(),
+    }

@@ -1,0 +1,95 @@
+"""`tailwise demo` and `tailwise fit`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+
+def demo(
+    out: Annotated[Path | None, Option(metavar="RUN", help="Keep the ACR run and its report in this folder.")] = None,
+    seed: Annotated[int, Option(min=0, help="Of the split and of training.")] = 0,
+    device: Annotated[str, Option(help="auto, cpu, mps, cuda or cuda:N.")] = "auto",
+) -> None:
+    """Run a whole job on built-in data, with no download."""
+    from tailwise.api.demo import run_demo
+
+    result = run_demo(out, seed=seed, device=device)
+    rows = {
+        "digit": [*map(str, range(10)), "balanced accuracy"],
+        "labeled images": result.labeled,
+        "pool images": result.pool,
+        **{
+            name: [*(f"{c['recall']:.0%}" for c in scored["per_class"].values()), f"{scored['balanced_accuracy']:.1%}"]
+            for name, scored in result.scores.items()
+        },
+    }
+    print("Handwritten digits, trained from scratch: recall on held-out images\n")
+    for name, cells in rows.items():
+        print(f"{name:<15}" + "".join(f"{cell:>5}" for cell in cells[:10]) + "".join(f"   {c}" for c in cells[10:]))
+    if out:
+        print(f"\nThe ACR model is in {out}. Open {out / 'report.html'}.")
+
+
+def fit(
+    labeled: Annotated[list[Path], Argument(help="Folders with one subfolder per class, or tables of path and label.")],
+    out: Annotated[Path, Option(metavar="RUN", help="A new folder for the model, its log and its report.")],
+    unlabeled: Annotated[Path | None, Option(metavar="POOL", help="Unlabeled images, in any class mix.")] = None,
+    val: Annotated[Path | None, Option(metavar="LABELED", help="Held-out images: scored, never trained on.")] = None,
+    mode: Annotated[
+        str | None,
+        Option(
+            help="probe (default): heads on a frozen pretrained backbone. tune: adapt it too. scratch: no backbone."
+        ),
+    ] = None,
+    method: Annotated[str | None, Option(help="Such as acr or fixmatch+daso+la: see `tailwise methods`.")] = None,
+    model: Annotated[
+        str | None, Option(metavar="NAME_OR_FILE", help="A timm model or its weights; from scratch, such as wrn-28-2.")
+    ] = None,
+    img_size: Annotated[int | None, Option(help="The side, in pixels, that images are resized to.")] = None,
+    recipe: Annotated[str | None, Option(help="From scratch: fast or paper.")] = None,
+    steps: Annotated[int | None, Option(help="Training steps.")] = None,
+    time_limit: Annotated[str | None, Option(help="Such as 90s, 20m or 2h.")] = None,
+    seed: Annotated[int, Option(help="The same seed repeats a run.")] = 0,
+    device: Annotated[str, Option(help="auto, cpu, mps, cuda or cuda:N.")] = "auto",
+    resume: Annotated[bool, Option("--resume", help="Go on with the run in --out.")] = False,
+    strict: Annotated[bool, Option("--strict", help="Stop at an unreadable image instead of skipping it.")] = False,
+    settings: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting, as in augment.flip=false.")
+    ] = None,
+    plugin: Annotated[list[Path] | None, Option(metavar="FILE.py", help="A file that registers a method.")] = None,
+) -> None:
+    """Train a classifier."""
+    from tailwise.api.fit import fit
+
+    try:
+        fit(
+            labeled,
+            unlabeled,
+            out=out,
+            val=val,
+            mode=mode,
+            method=method,
+            model=model,
+            img_size=img_size,
+            recipe=recipe,
+            steps=steps,
+            time_limit=time_limit,
+            seed=seed,
+            device=device,
+            resume=resume,
+            strict=strict,
+            set=settings,
+            plugin=plugin or (),
+        )
+    except KeyboardInterrupt:
+        print("Stopped. Repeat the command with --resume to go on.", file=sys.stderr)
+        raise typer.Exit(1) from None
+    print(f"The model is in {out}. Open {out / 'report.html'}.")
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(demo)
+    app.command()(fit)

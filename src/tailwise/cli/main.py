@@ -1,0 +1,57 @@
+"""The entry point: finds the commands, and turns errors into one message and an exit status."""
+
+import errno
+import importlib
+import pkgutil
+import sys
+from typing import Annotated, NoReturn
+
+import typer
+
+import tailwise
+from tailwise.cli import commands
+from tailwise.core.errors import TrainingError, UserError
+
+ORDER = ("fit", "check", "score", "answers", "methods", "bench")
+PATH_ERRORS = (errno.ENOENT, errno.EACCES, errno.EISDIR, errno.ENOTDIR, errno.EROFS, errno.ENAMETOOLONG)
+
+
+def _version(wanted: bool) -> None:
+    if wanted:
+        print(f"tailwise {tailwise.__version__}")
+        raise typer.Exit
+
+
+def _root(version: Annotated[bool, typer.Option("--version", callback=_version, is_eager=True)] = False) -> None:
+    """Train an image classifier from a few imbalanced labels and a large unlabeled pool."""
+    from tailwise.core.progress import show_messages
+
+    show_messages()
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.callback()(_root)
+    for name in sorted((module.name for module in pkgutil.iter_modules(commands.__path__)), key=ORDER.index):
+        importlib.import_module(f"{commands.__name__}.{name}").register(app)
+    return app
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        build_app()(arguments, prog_name="tailwise")
+    except UserError as error:
+        _fail(str(error), 2)
+    except TrainingError as error:
+        _fail(str(error), 1)
+    except OSError as error:
+        if error.errno in PATH_ERRORS:
+            _fail(f"{error.strerror}: {error.filename}", 2)
+        if error.errno == errno.ENOSPC:
+            _fail("The disk is full. Finished work is kept: free some space and repeat, with --resume for a fit.", 1)
+        raise
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    print(f"Error: {message}", file=sys.stderr)
+    sys.exit(status)

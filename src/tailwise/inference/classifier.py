@@ -1,0 +1,105 @@
+"""A trained classifier on disk: weights in safetensors, and class names and preprocessing in JSON."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+from torch import nn
+
+from tailwise.core.devices import autocast, compute_dtype, inference_batch
+from tailwise.core.errors import UserError
+from tailwise.core.files import atomic_path, read_json, write_json
+from tailwise.core.progress import progress
+from tailwise.data.catalog import Catalog
+from tailwise.data.decode import decode_batches
+from tailwise.encoders.image import ImageEncoder, scratch_body
+from tailwise.inference.network import Network
+
+DESCRIPTION, WEIGHTS = "model.json", "model.safetensors"
+VERSION = 1
+RESIZE = "the whole upright frame, as 8-bit RGB, resized to size x size with Pillow's bicubic filter"
+
+
+class Scored(NamedTuple):
+    """Consecutive rows of a catalog. Features and logits mean nothing where there is an error."""
+
+    rows: np.ndarray
+    features: np.ndarray
+    logits: np.ndarray
+    errors: list[str]
+
+
+class Classifier:
+    def __init__(
+        self, classes: list[str], size: int, network: Network, architecture: str | dict[str, Any], device: torch.device
+    ) -> None:
+        """`architecture` is the name of a from-scratch network, or a pretrained encoder's `spec`."""
+        self.classes, self.size, self.architecture, self.device = list(classes), size, architecture, device
+        self.network = network.to(device).eval().requires_grad_(False)
+
+    def scores(self, catalog: Catalog) -> Iterator[Scored]:
+        """Every row in order, a batch at a time."""
+        head = self.network.head
+        for rows, features, errors in self._features(catalog):
+            logits = head(torch.from_numpy(features).to(self.device))
+            yield Scored(rows, features, logits.cpu().numpy(), errors)
+
+    def _features(self, catalog: Catalog) -> Iterator[tuple[np.ndarray, np.ndarray, list[str]]]:
+        if not isinstance(self.architecture, str):
+            from tailwise.sources.embed import Embedder  # imports timm
+
+            yield from Embedder(self.network.encoder.body, self.device).stream(catalog)
+            return
+        batch_size, dtype = inference_batch(self.device, 3 * self.size**2), compute_dtype(self.device)
+        with progress("Predicting", len(catalog)) as bar:
+            for rows, pixels, errors in decode_batches(catalog, self.size, batch_size):
+                with autocast(self.device, dtype):
+                    features = self.network.features(torch.from_numpy(pixels).to(self.device))
+                yield rows, features.cpu().numpy(), errors
+                bar.update(len(rows))
+
+    def save(self, folder: Path) -> None:
+        encoder = self.network.encoder
+        with atomic_path(folder / WEIGHTS) as partial:
+            partial.write_bytes(
+                save({name: value.cpu().contiguous() for name, value in self.network.state_dict().items()})
+            )
+        preprocessing = {
+            "size": self.size,
+            "resize": RESIZE,
+            "mean": encoder.mean.tolist(),
+            "std": encoder.std.tolist(),
+        }
+        description = {"classes": self.classes, "architecture": self.architecture, "preprocessing": preprocessing}
+        write_json(folder / DESCRIPTION, {"version": VERSION, **description})
+
+    @classmethod
+    def load(cls, folder: Path, device: torch.device) -> "Classifier":
+        if not (folder / DESCRIPTION).is_file():
+            raise UserError(f"{folder} holds no trained model. If a fit there was cut short, repeat it with --resume.")
+        try:
+            saved = read_json(folder / DESCRIPTION)
+            if saved["version"] > VERSION:
+                raise UserError(f"The model in {folder} was saved by a newer tailwise. Upgrade to open it.")
+            classes, architecture, preprocessing = saved["classes"], saved["architecture"], saved["preprocessing"]
+            with torch.random.fork_rng(devices=[]):
+                encoder = ImageEncoder(_body(architecture), preprocessing["mean"], preprocessing["std"])
+                network = Network(encoder, nn.Linear(encoder.width, len(classes)))
+            network.load_state_dict(load_file(folder / WEIGHTS))
+        except UserError:
+            raise
+        except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
+            raise UserError(f"The model in {folder} is damaged or incomplete: {str(error)[:200]}") from error
+        return cls(classes, preprocessing["size"], network, architecture, device)
+
+
+def _body(architecture: str | dict[str, Any]) -> nn.Module:
+    if isinstance(architecture, str):
+        return scratch_body(architecture).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    from tailwise.encoders.pretrained import Pretrained  # imports timm
+
+    return Pretrained(architecture)
