@@ -48,7 +48,7 @@ def check(labeled: Any, unlabeled: Any = None, val: Any = None, *, strict: bool 
         found.append("The pool has no usable images that are not labeled already.")
     return Check(
         labeled=counts,
-        validation=None if dataset.val is None else {name: 0 for name in counts} | Counter(dataset.val.labels),
+        validation=None if dataset.val is None else dict.fromkeys(counts, 0) | Counter(dataset.val.labels),
         pool=len(dataset.pool),
         groups=len(set(dataset.labeled.groups) - {""}),
         imbalance=max(present) / min(present),

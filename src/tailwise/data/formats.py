@@ -2,6 +2,7 @@
 
 import functools
 import io
+import warnings
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from PIL import Image, UnidentifiedImageError
 
 from tailwise.data.limits import MAX_PIXELS, UnreadableImage, limit_pixels
 from tailwise.data.pixels import from_array
+from tailwise.data.scientific import open_dicom, open_tiff, pillow_misreads
 
 IMAGE_SUFFIXES = frozenset(
     "jpg jpeg jpe jfif mpo png apng webp tif tiff bmp dib gif ppm pgm pbm pnm pfm jp2 j2k avif tga pcx "  # noqa: SIM905
@@ -17,8 +19,12 @@ IMAGE_SUFFIXES = frozenset(
 # A fixed list keeps out the formats for which Pillow runs another program, such as EPS.
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "JPEG2000", "AVIF", "DIB", "PCX", "TGA")
 _HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
-_SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"II*\0", b"MM\0*", b"GIF8")
+_TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8", *_TIFF_SIGNATURES)
 HEADER_BYTES = 132
+
+# Such an image gets an error row, which says it better.
+warnings.filterwarnings("ignore", f".*limit of {MAX_PIXELS} pixels", Image.DecompressionBombWarning)
 
 
 def looks_like_image(header: bytes) -> bool:
@@ -31,7 +37,7 @@ def open_image(data: bytes) -> Image.Image:
     if data.startswith(b"\x93NUMPY"):
         return from_array(np.load(io.BytesIO(data), allow_pickle=False))
     if data[128:132] == b"DICM":
-        return _open_dicom(data)
+        return open_dicom(data)
     formats = _pillow_formats()
     if data[4:8] == b"ftyp" and data[8:12] in _HEIC_BRANDS and b"avif" not in data[:40]:
         formats = _heic_formats()
@@ -40,11 +46,11 @@ def open_image(data: bytes) -> Image.Image:
     except Image.DecompressionBombError:
         raise UnreadableImage(f"over the limit of {MAX_PIXELS // 10**6} megapixels") from None
     except UnidentifiedImageError:
-        if data.startswith((b"II*\0", b"MM\0*")):
-            raise UnreadableImage("a damaged TIFF, or one with float colour or more than four channels") from None
+        if data.startswith(_TIFF_SIGNATURES):
+            return open_tiff(data)
         raise UnreadableImage("not an image, or its header is damaged") from None
     limit_pixels(*image.size)
-    return image
+    return open_tiff(data) if image.format == "TIFF" and pillow_misreads(image) else image
 
 
 def load_image(image: Image.Image, data: bytes) -> Image.Image:
@@ -88,25 +94,3 @@ def _heic_formats() -> tuple[str, ...]:
     if "HEIF" not in Image.OPEN:
         pillow_heif.register_heif_opener()
     return ("HEIF",)
-
-
-def _open_dicom(data: bytes) -> Image.Image:
-    """The first frame, through the window that the file recommends, if it has one."""
-    try:
-        import pydicom
-        from pydicom import pixels
-    except ImportError:
-        raise UnreadableImage("DICOM needs an extra: pip install 'tailwise[dicom]'") from None
-    header = pydicom.dcmread(io.BytesIO(data), stop_before_pixels=True)
-    if "Rows" not in header:
-        raise UnreadableImage("a DICOM file that holds no picture")
-    limit_pixels(header.Columns, header.Rows)
-    values = pixels.pixel_array(io.BytesIO(data), index=0)
-    if header.PhotometricInterpretation == "PALETTE COLOR":
-        return from_array(pixels.apply_color_lut(values, header))
-    if values.ndim == 2 and header.get("WindowCenter") is not None and header.get("WindowWidth"):
-        centre, width = (float(np.ravel(header[name].value)[0]) for name in ("WindowCenter", "WindowWidth"))
-        shade = (pixels.apply_modality_lut(values, header) - (centre - 0.5)) / max(width - 1, 1e-6) + 0.5
-        values = np.rint(255 * shade.clip(0, 1)).astype(np.uint8)  # DICOM PS3.3, C.11.2.1.2
-    image = from_array(values)
-    return image.point(lambda value: 255 - value) if header.PhotometricInterpretation == "MONOCHROME1" else image

@@ -122,7 +122,7 @@ def _list_items(items: list[Any]) -> Catalog:
 
 
 def _is_one_array(source: Any) -> bool:
-    shape = getattr(source, "shape", ())
+    shape: Any = getattr(source, "shape", ())
     is_picture = len(shape) == 2 or (len(shape) == 3 and shape[2] <= 4)
     return is_picture and np.asarray(source).dtype.kind in "buif"
 

@@ -99,6 +99,6 @@ def _flatten(image: Image.Image) -> Image.Image:
     for colour in ("white", "black"):
         canvas = Image.new("RGB", image.size, colour)
         canvas.paste(image, mask=opacity)
-        if min(canvas.getchannel(band).getextrema()[0] for band in "RGB") < 240:  # type: ignore[type-var, operator]
+        if min(canvas.getchannel(band).getextrema()[0] for band in "RGB") < 240:  # type: ignore[operator]
             break
     return canvas

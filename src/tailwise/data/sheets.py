@@ -125,7 +125,7 @@ def _holds_labels(path: Path) -> bool:
 
 def _written(cell: object) -> str:
     if isinstance(cell, float | np.floating):
-        return "" if cell != cell else f"{cell:.6g}" if abs(cell) < 1e5 else f"{cell:.1f}"
+        return "" if cell != cell else f"{cell:.6g}" if abs(float(cell)) < 1e5 else f"{cell:.1f}"
     if isinstance(cell, bool | np.bool_):
         return "true" if cell else "false"
     text = "" if cell is None else str(cell)

@@ -110,7 +110,7 @@ def _catalog(path: Path, header: Sequence[str], rows: Iterable[tuple[int, Sequen
                 if label:
                     raise UserError(f"{path} row {line} has the label {label!r} but no path.")
                 continue
-            if written == header[at_path] and list(row) == list(header):  # tables that were pasted together
+            if row == header or row[0].startswith("```"):  # left by pasting tables together, or from a web page
                 continue
             found = finder.find(written)
             name = written.strip().replace("\\", "/")

@@ -1,0 +1,91 @@
+import pytest
+from pictures import put
+
+from tailwise.core.errors import UserError
+from tailwise.data.listing import list_images
+from tailwise.inference import predictions
+from tailwise.inference.predictions import write_predictions
+
+WHOLE = (
+    "path,label,confidence,error,odd\n0.png,'=cat,0.25,,false\n1.png,'=cat,0.25,,true\n2.png,,,damaged,\n"
+    "3.png,'=cat,0.25,,true\n4.png,'=cat,0.25,,false\n"
+)
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """Predicts an image a batch, and returns the names that it was asked for."""
+    monkeypatch.setattr(predictions, "SAVE_SECONDS", 0)
+    for number in range(5):
+        put(tmp_path / f"pool/{number}.png", number)
+
+    def run(identity="model", stop_at=None, meanwhile=None, source="pool", out="out/p.csv", **options):
+        asked = []
+
+        def predict(catalog):
+            for name in catalog.names:
+                if name == stop_at:
+                    raise KeyboardInterrupt
+                if meanwhile:
+                    meanwhile()
+                asked.append(int(name[0]))
+                error = "damaged" * (name == "2.png")
+                yield {"label": ["=cat"], "confidence": [0.25], "error": [error], "odd": [asked[-1] % 2 == 1]}
+
+        written = write_predictions(
+            list_images(tmp_path / source), tmp_path / out, identity, predict, ["odd"], **options
+        )
+        assert (written.rows, written.errors, written.labels) == (5, 1, {"=cat": 4})
+        assert (tmp_path / out).read_text() == WHOLE
+        assert [path.name for path in (tmp_path / out).parent.iterdir()] == ["p.csv"]
+        return asked
+
+    return run
+
+
+def interrupt(run):
+    with pytest.raises(KeyboardInterrupt):
+        run(stop_at="3.png")
+
+
+def test_an_interrupted_job_carries_on_and_spares_the_old_table(run, tmp_path):
+    assert run() == [0, 1, 2, 3, 4]
+    interrupt(run)
+    assert (tmp_path / "out/p.csv").read_text() == WHOLE
+    with (tmp_path / "out/.p.csv.unfinished").open("a") as file:
+        file.write("3.png,half a ro")
+    assert run() == [3, 4]
+
+
+@pytest.mark.parametrize("changed", ["model", "pool/1.png", "out/.p.csv.resume", "out/.p.csv.unfinished"])
+def test_stale_or_damaged_rows_are_not_kept(run, tmp_path, changed):
+    interrupt(run)
+    put(tmp_path / changed, b"other")
+    assert run("another" if changed == "model" else "model") == [0, 1, 2, 3, 4]
+
+
+def test_a_second_writer_is_refused(run):
+    def second():
+        with pytest.raises(UserError, match="Another job"):
+            run()
+
+    assert run(meanwhile=second) == [0, 1, 2, 3, 4]
+
+
+def test_strict_mode_stops_at_damage(run, tmp_path):
+    with pytest.raises(UserError, match=r"2\.png: damaged"):
+        run(strict=True)
+    assert not (tmp_path / "out/p.csv").exists()
+
+
+def test_the_users_own_files_are_never_replaced(run, tmp_path):
+    put(tmp_path / "labels.csv", b"path;label\npool/0.png;fox\n")
+    put(tmp_path / "list.csv", b"path\npool/0.png\n")
+    for out, message in [
+        ("labels.csv", "holds labels"),
+        ("list.csv", "itself"),
+        ("pool/0.png", "CSV"),
+        ("pool", "folder"),
+    ]:
+        with pytest.raises(UserError, match=message):
+            run(source="list.csv", out=out)
