@@ -1,7 +1,7 @@
 """What the loop hands to a method. Rows count the labeled images first, then the pool."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from torch import Tensor
@@ -30,6 +30,10 @@ class Task:
     @property
     def num_labeled(self) -> int:
         return int(self.counts.sum())
+
+    @property
+    def unlabeled_rows(self) -> range:
+        return range(self.num_labeled, self.num_rows)
 
     @property
     def prior(self) -> Tensor:
@@ -113,6 +117,7 @@ class Batch(NamedTuple):
     labeled_prior: Tensor  # of this stage's labeled set, which a part may have changed
     number: Tensor  # steps done in this stage
     progress: Tensor  # the same, from 0 to 1
+    extra_logits: dict[str, Tensor] = {}  # the standard head's reading of `extra`  # noqa: RUF012
 
 
 class Step(NamedTuple):
@@ -147,3 +152,6 @@ class Stage:
     frozen: bool = False  # every feed goes through the averaged encoder, which stays as it is
     standard_loss: bool = True  # the standard head's cross-entropy on the labeled batch
     span: tuple[float, float] = (0.0, 1.0)  # the stretch of the learning-rate schedule that it runs through
+
+    def without(self, part: str) -> "Stage":
+        return replace(self, parts=tuple(name for name in self.parts if name != part))

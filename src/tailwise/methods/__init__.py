@@ -3,7 +3,7 @@
 from tailwise.core.records import Batch, Feed, Guess, Stage, Step, Task
 from tailwise.core.settings import setting
 from tailwise.methods.blocks.heads import linear_head
-from tailwise.methods.blocks.losses import consistency
+from tailwise.methods.blocks.losses import consistency, soft_consistency
 from tailwise.methods.part import Part, Run
 from tailwise.methods.registry import register
 
@@ -20,4 +20,5 @@ __all__ = [
     "linear_head",
     "register",
     "setting",
+    "soft_consistency",
 ]

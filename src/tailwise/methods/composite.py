@@ -7,18 +7,23 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from tailwise.core.errors import UserError
 from tailwise.core.records import Batch, Guess, Stage, Step, Task
 from tailwise.core.settings import Settings
 from tailwise.methods.blocks.heads import linear_head
 from tailwise.methods.part import Part
-from tailwise.methods.registry import resolve
+from tailwise.methods.registry import implied_settings, resolve
 
 Parts = dict[type[Part], Any]  # each part with its Config
 
 
 def configure(method: str, settings: Settings | None = None, *, pretrained: bool = False) -> Parts:
-    """The parts of a named method, with the user's overrides."""
+    """The parts of a named method, with the user's overrides. Call it before the `train` settings are applied."""
     settings = settings or Settings()
+    for key, value in implied_settings(method).items():
+        if settings.resolved.get(key, value) != value:
+            raise UserError(f"{method!r} needs --set {key}={value}.")
+        settings.given[key] = value
     return {
         part: settings.apply(part.name, replace(part.Config(), **(part.pretrained_defaults if pretrained else {})))
         for part in resolve(method)
@@ -43,6 +48,8 @@ class Method(nn.Module):
         return stages
 
     def read(self, batch: Batch, stage: Stage) -> Step:
+        batch = batch._replace(extra_logits={name: self.head(features) for name, features in batch.extra.items()})
+
         def refine(guess: Guess) -> Guess:
             for part in self.active(stage):
                 guess = part.refine(guess, batch)

@@ -11,9 +11,11 @@ from tailwise.core.records import Batch, Feed, Guess, Stage, Step, Task
 class Run(Protocol):
     """What the eager hooks may ask of the run."""
 
+    stages: list[Stage]
     stage: Stage
     number: int  # steps done in the stage
     labels: Tensor  # of the original labeled rows, on the CPU
+    labeled: tuple[Tensor, Tensor]  # the rows and labels that this stage trains on, on the CPU
 
     def features(self, rows: Tensor | range) -> Tensor:
         """The averaged encoder's features of unaugmented rows."""

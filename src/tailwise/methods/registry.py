@@ -14,6 +14,14 @@ from tailwise.methods.part import Part
 
 PartType = TypeVar("PartType", bound=type[Part])
 SUPERVISED = "supervised"  # the standard head alone: a method with no part
+ABLATIONS = {  # the rows of the ACR paper's Table 5, and the switch that each turns off
+    "acr w/o sample mask principle": "acr.mask_principle",
+    "acr w/o adaptive la": "acr.adaptive",
+    "acr w/o la for balanced branch": "acr.adjust_balanced_targets",
+    "acr w/o balanced softmax": "acr.balanced_softmax",
+    "acr w/o gradients from balanced branch": "acr.balanced_gradients",
+    "acr w/o labeled data in unlabeled set": "train.labeled_in_pool",
+}
 _PARTS: dict[str, type[Part]] = {}
 
 
@@ -46,21 +54,30 @@ def load_plugin(path: str | Path) -> None:
     spec.loader.exec_module(module)
 
 
+def implied_settings(method: str) -> dict[str, bool]:
+    """The settings that are part of a method's name."""
+    return {ABLATIONS[method.lower()]: False} if method.lower() in ABLATIONS else {}
+
+
 def resolve(method: str) -> list[type[Part]]:
     """The parts of a name such as `fixmatch+daso+la`, in the order that their hooks run."""
-    known, chosen = registered(), {}
-    wanted = [name.strip() for name in method.lower().split("+") if name.strip() != SUPERVISED]
-    for name in wanted:
+    known = registered()
+    names = ["acr"] if method.lower() in ABLATIONS else [name.strip() for name in method.lower().split("+")]
+    asked_by: dict[str, str] = {}  # each part, and the name in `method` that brought it in
+    wanted = [(name, name) for name in names if name != SUPERVISED]
+    for name, origin in wanted:
         if name not in known:
             raise UserError(f"Unknown method {name!r}. Join any of these with +: {', '.join([SUPERVISED, *known])}.")
-        if name not in chosen:
-            chosen[name] = known[name]
-            wanted.extend(known[name].requires)
-    parts = sorted(chosen.values(), key=lambda part: (part.rank, part.name))
+        if name not in asked_by:
+            asked_by[name] = origin
+            wanted.extend((required, origin) for required in known[name].requires)
+    parts = sorted((known[name] for name in asked_by), key=lambda part: (part.rank, part.name))
+    if len(heads := [asked_by[part.name] for part in parts if part.final_head]) > 1:
+        raise UserError(f"{heads[0]} cannot be combined with {heads[1]}: each supplies the final head.")
     for part in parts:
         for other, reason in part.conflicts.items():
-            if other in chosen:
-                raise UserError(f"{part.name} cannot be combined with {other}: {reason}.")
-    if len(heads := [part.name for part in parts if part.final_head]) > 1:
-        raise UserError(f"{heads[0]} cannot be combined with {heads[1]}: each supplies the final head.")
+            if other in asked_by:
+                raise UserError(f"{asked_by[part.name]} cannot be combined with {asked_by[other]}: {reason}.")
+    if SUPERVISED in names and (pooled := [asked_by[part.name] for part in parts if part.uses_pool]):
+        raise UserError(f"{SUPERVISED} cannot be combined with {pooled[0]}, which trains on the pool.")
     return parts

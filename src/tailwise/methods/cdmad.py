@@ -1,0 +1,38 @@
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from tailwise.methods import Batch, Feed, Guess, Part, Run, Step, register, setting, soft_consistency
+
+
+@register("cdmad")
+class CDMAD(Part):
+    """Debiasing by the logits of a blank image, in pseudo-labels and predictions (Lee and Kim, CVPR 2024).
+
+    The blank is white, as in the paper, and shares the step's batch statistics. The released code uses ones after
+    normalisation, in a training-mode pass of their own. On cached features the blank is the mean embedding.
+    """
+
+    @dataclass(frozen=True, kw_only=True)
+    class Config:
+        warmup_share: float = setting(0.202, 0, 1)  # of the run, before pseudo-labels are debiased
+        weight: float = setting(1.0, 0)  # of the consistency loss
+
+    uses_pool = True
+    conflicts: ClassVar[dict[str, str]] = dict.fromkeys(
+        ("fixmatch", "simpro"), "cdmad has a consistency loss of its own, with soft labels and no threshold"
+    )
+    feeds = (Feed("blank", "any", "blank"),)
+
+    def refine(self, guess: Guess, batch: Batch) -> Guess:
+        started = batch.progress >= self.config.warmup_share
+        debiased = guess.shifted(-batch.extra_logits["blank"] * started)
+        return Guess(debiased.log_probs, torch.ones_like(guess.confidence))
+
+    def losses(self, step: Step) -> dict[str, Tensor]:
+        return {"consistency": self.config.weight * soft_consistency(step.logits.strong, step.guess.probs)}
+
+    def prediction_offset(self, run: Run) -> Tensor:
+        return -run.blank_logits()
