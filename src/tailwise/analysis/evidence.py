@@ -2,18 +2,17 @@
 
 import json
 import zipfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from tailwise.core.errors import UserError
 from tailwise.core.files import atomic_path
-
-if TYPE_CHECKING:
-    from tailwise.data.catalog import Catalog
-    from tailwise.data.dataset import Dataset
+from tailwise.data.catalog import Catalog
+from tailwise.data.dataset import Dataset
+from tailwise.data.decode import content_keys
 
 FILE_NAME = "evidence.npz"
 VERSION = 1
@@ -56,6 +55,18 @@ class Evidence:
     memorised: bool = False  # the features were trained on the labels, so labeled rows look easier than new images
     verdict: str = ""  # whether the pool helped, in a plain sentence or two; empty if that was not tested
     pool: Outputs | None = field(default=None, repr=False)  # a random sample; not saved
+    unseen: np.ndarray = field(default_factory=lambda: np.zeros(0))  # features of a few pool images, if `memorised`
+    declined: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint64))  # keys of suggestions left unlabeled
+
+    def known_labels(self, keys: np.ndarray) -> np.ndarray:
+        """The label of each file that has one, by its hash, and -1 for the others."""
+        known = [self.labeled] if self.val is None else [self.labeled, self.val]
+        labels = {key: label for part in known for key, label in zip(part.keys.tolist(), part.labels, strict=True)}
+        return np.array([labels.get(key, -1) for key in keys.tolist()], np.int64)
+
+    def sampled_counts(self) -> np.ndarray:
+        """Labels per class, without those that `suggest` sought out."""
+        return np.bincount(self.labeled.labels[~self.labeled.chosen], minlength=len(self.classes))
 
     def held_out(self) -> Examples:
         """The rows that behave like new images under the saved classifier. There may be none."""
@@ -66,7 +77,7 @@ class Evidence:
 
     def save(self, run: Path) -> None:
         about = {"version": VERSION, "classes": self.classes, "memorised": self.memorised, "verdict": self.verdict}
-        arrays: dict[str, Any] = {"about": np.array(json.dumps(about))}
+        arrays: dict[str, Any] = {"about": json.dumps(about), "unseen": self.unseen, "declined": self.declined}
         for part, examples in {"labeled": self.labeled, "val": self.val}.items():
             if examples is not None:
                 arrays |= {f"{part}.{name}": column for name, column in vars(examples).items()}
@@ -86,11 +97,11 @@ class Evidence:
                     for part in ("labeled", "val")
                     if f"{part}.labels" in stored
                 }
+                return cls(**about, **parts, unseen=stored["unseen"], declined=stored["declined"])
         except UserError:
             raise
         except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile) as error:
             raise UserError(f"{path} is missing or damaged, so {run} is not a whole run. Fit again.") from error
-        return cls(**about, **parts)
 
 
 def pool_sample(pool_size: int) -> np.ndarray:
@@ -101,7 +112,7 @@ def pool_sample(pool_size: int) -> np.ndarray:
 
 
 def build_evidence(
-    dataset: "Dataset",
+    dataset: Dataset,
     labeled_features: np.ndarray,
     *,
     memorised: bool,
@@ -120,12 +131,16 @@ def build_evidence(
         out_of_fold = np.full((len(dataset.labels), len(dataset.classes)), np.nan)
     labeled = _examples(dataset.labeled, dataset.labels, Outputs(labeled_features, out_of_fold))
     held = None if val is None or dataset.val is None else _examples(dataset.val, dataset.val_labels, val)
-    return Evidence(list(dataset.classes), labeled, held, memorised, verdict, pool if len(dataset.pool) else None)
+    declined = content_keys(dataset.pool.take(np.array(dataset.pool.chosen, bool)))
+    evidence = Evidence(list(dataset.classes), labeled, held, memorised, verdict, declined=declined)
+    if pool is None or not len(pool.logits):
+        return evidence
+    unseen = pool.features[:: 1 + len(pool.features) // 1000] if memorised else evidence.unseen
+    rows = pool_sample(len(dataset.pool)) if pool.rows is None else pool.rows
+    return replace(evidence, pool=replace(pool, rows=rows), unseen=np.asarray(unseen, np.float32))
 
 
-def _examples(catalog: "Catalog", labels: Any, outputs: Outputs) -> Examples:
-    from tailwise.data.decode import content_keys
-
+def _examples(catalog: Catalog, labels: Any, outputs: Outputs) -> Examples:
     names = np.array(list(catalog.groups), dtype=str)
     return Examples(
         features=np.asarray(outputs.features, np.float32),

@@ -1,0 +1,71 @@
+"""From a folder's model outputs to its table of counts: known labels, strangers and subfolders."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tailwise.analysis.counting import Counter
+from tailwise.analysis.evidence import Evidence
+from tailwise.analysis.familiarity import strangers
+from tailwise.analysis.shares import Shares
+
+MODEL_CELLS = 10_000_000  # logits that the model of errors is fitted on; every image is counted
+
+
+@dataclass(frozen=True)
+class Census:
+    shares: Shares
+    images: float  # what the shares are shares of
+    apart: float  # unfamiliar images that were left out of them
+
+    def mix(self) -> np.ndarray:
+        """The shares as a prior for single images, which rules no class out."""
+        counts = self.shares.share * self.images + 0.5
+        return counts / counts.sum()
+
+
+class CensusTaker:
+    """Counts any part of one set of images. `logits` may be memory-mapped; `known` is a label, or -1."""
+
+    def __init__(
+        self,
+        evidence: Evidence,
+        temperature: float,
+        logits: np.ndarray,
+        unfamiliar: np.ndarray,
+        known: np.ndarray,
+        rows: np.ndarray,
+    ) -> None:
+        self.logits, self.unfamiliar, self.known = logits, unfamiliar, known
+        self.classes = len(evidence.classes)
+        unknown = rows[known[rows] < 0]
+        sample = np.sort(np.random.default_rng(0).permutation(unknown)[: MODEL_CELLS // self.classes])
+        self.counter = Counter(evidence, temperature, logits[sample], self._weights(sample))
+        self.whole = self._take(rows, None)
+
+    def part(self, rows: np.ndarray) -> Census:
+        return self._take(rows, self.whole.mix())
+
+    def _weights(self, rows: np.ndarray) -> np.ndarray:
+        """Dropping every flagged image would undercount the classes that draw false alarms, so only the excess goes."""
+        flagged = self.unfamiliar[rows]
+        return (1 - flagged * strangers(flagged) / max(1, flagged.sum())).astype(np.float32)
+
+    def _take(self, rows: np.ndarray, whole: np.ndarray | None) -> Census:
+        labels = self.known[rows]
+        certain, rows = np.bincount(labels[labels >= 0], minlength=self.classes), rows[labels < 0]
+        if not len(rows):
+            exact = certain / certain.sum()
+            return Census(Shares(exact, exact, exact), float(certain.sum()), 0)
+        weights, votes = self._weights(rows), np.zeros(self.classes)
+        for start in range(0, len(rows), 4096):
+            part = slice(start, start + 4096)
+            votes += weights[part] @ self.counter.votes(self.logits[rows[part]])
+        counted = float(weights.sum(dtype=float))
+        shares = self.counter.shares(votes, counted, whole)
+        total = counted + float(certain.sum())
+        # True counts are whole numbers, which matters in a small folder.
+        low = np.minimum(np.floor(shares.low * counted + 0.25), shares.share * counted)
+        high = np.clip(np.ceil(shares.high * counted - 0.25), shares.share * counted, counted)
+        merged = [(counts + certain) / total for counts in (shares.share * counted, low, high)]
+        return Census(Shares(*merged), total, len(rows) - counted)

@@ -1,0 +1,72 @@
+"""One pass of a classifier over a set of images, keeping what the answers need."""
+
+import tempfile
+from dataclasses import dataclass
+
+import numpy as np
+
+from tailwise.analysis.advisor import Advisor
+from tailwise.analysis.census import CensusTaker
+from tailwise.core.errors import UserError
+from tailwise.core.files import cache_dir
+from tailwise.core.progress import log, progress
+from tailwise.data.catalog import Catalog
+from tailwise.data.decode import content_keys, first_copies
+from tailwise.data.labels import some
+from tailwise.inference.classifier import Classifier
+
+MEMORY_CELLS = 2**26  # a larger array is kept on disk
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Each array has a row for each row of the catalog."""
+
+    logits: np.ndarray
+    features: np.ndarray  # has no columns unless asked for
+    guesses: np.ndarray
+    distances: np.ndarray  # to the nearest labeled image
+    unfamiliar: np.ndarray
+    keys: np.ndarray
+    known: np.ndarray  # the label of an image that the run has one for, else -1
+    readable: np.ndarray  # row numbers
+
+    def distinct(self, rows: np.ndarray) -> np.ndarray:
+        """`rows` without the later copies of any file."""
+        return rows[first_copies(self.keys[rows]) == np.arange(len(rows))]
+
+    def census_taker(self, advisor: Advisor) -> CensusTaker:
+        rows = self.distinct(self.readable)
+        return CensusTaker(advisor.evidence, advisor.temperature, self.logits, self.unfamiliar, self.known, rows)
+
+
+def survey(classifier: Classifier, advisor: Advisor, catalog: Catalog, *, keep_features: bool = False) -> Survey:
+    size, keys = len(catalog), content_keys(catalog)
+    logits = _array(size, len(classifier.classes))
+    features = _array(size, classifier.network.head.in_features if keep_features else 0)
+    guesses, distances = np.zeros(size, np.int64), np.zeros(size, np.float32)
+    errors: list[str] = []
+    with progress("Looking at the images", size) as bar:
+        for scored in classifier.scores(catalog):
+            logits[scored.rows], guesses[scored.rows] = scored.logits, scored.logits.argmax(axis=1)
+            features[scored.rows] = scored.features[:, : features.shape[1]]
+            distances[scored.rows] = advisor.familiarity.distances(scored.features)
+            errors += scored.errors
+            bar.update(len(scored.rows))
+    damaged = [f"{catalog.where(row)}: {error}" for row, error in enumerate(errors) if error]
+    if len(damaged) == size:
+        raise UserError(f"None of the images can be read. The first is {damaged[0]}.")
+    if damaged:
+        log.warning("Left out, unreadable (%s):\n  %s", f"{len(damaged):,}", some(damaged, 5, "\n  "))
+    known = advisor.evidence.known_labels(keys)
+    unfamiliar = (distances > advisor.familiarity.limit) & (known < 0)
+    readable = np.flatnonzero([not error for error in errors])
+    return Survey(logits, features, guesses, distances, unfamiliar, keys, known, readable)
+
+
+def _array(rows: int, columns: int) -> np.ndarray:
+    if rows * columns <= MEMORY_CELLS:
+        return np.zeros((rows, columns), np.float32)
+    cache_dir().mkdir(parents=True, exist_ok=True)  # the system's temporary folder may itself be in memory
+    with tempfile.TemporaryFile(dir=cache_dir()) as file:  # the map outlives the handle
+        return np.memmap(file, np.float32, "w+", shape=(rows, columns))

@@ -1,0 +1,28 @@
+"""Findings -> one HTML file that needs no network, no script and no other file."""
+
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from tailwise.core.files import atomic_path
+
+
+def percent(share: float) -> str:
+    """As many digits as a small share needs, and no more."""
+    if 0 < share < 0.0001:
+        return "<0.01%"
+    return f"{share:.{0 if share == 0 or share >= 0.0995 else 1 if share >= 0.00995 else 2}%}"
+
+
+def write_page(findings: dict[str, Any], path: Path) -> None:
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {"percent": percent, "number": "{:,}".format}
+    folder = files("tailwise.report")
+    template = environment.from_string((folder / "report.html.jinja").read_text(encoding="utf-8"))
+    page = template.render(findings, style=(folder / "report.css").read_text(encoding="utf-8"))
+    with atomic_path(path) as partial:
+        partial.write_text(page, encoding="utf-8", errors="backslashreplace")  # file names need not be valid Unicode
