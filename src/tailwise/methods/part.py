@@ -29,6 +29,9 @@ class Run(Protocol):
     def set_labeled(self, rows: Tensor, labels: Tensor) -> None:
         """From `enter` only: train on these rows and labels from this stage on."""
 
+    def set_pool(self, rows: Tensor) -> None:
+        """Draw the pool batches from these rows, which may repeat, from the next step on."""
+
 
 class Part(nn.Module):
     """One ingredient of a method; `fixmatch+daso+la` is three, around one standard head.
@@ -46,6 +49,7 @@ class Part(nn.Module):
     conflicts: ClassVar[dict[str, str]] = {}  # part name -> why the two make no sense together
     rank: ClassVar[int] = 0  # hooks run in order of rank, then name
     uses_pool: ClassVar[bool] = False
+    stores_targets: ClassVar[bool] = False  # `refine` looks its guesses up, so the step needs no weak view for it
     final_head: ClassVar[bool] = False  # `predict` uses a head of its own; a method has one such part at most
     pretrained_defaults: ClassVar[dict[str, Any]] = {}  # Config values for a pretrained encoder
 
