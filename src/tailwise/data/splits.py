@@ -18,7 +18,7 @@ class Split(NamedTuple):
 
 
 def long_tail(largest: int, classes: int, ratio: float) -> np.ndarray:
-    """Counts that fall geometrically from `largest` to `largest / ratio`, rounded down. A ratio under 1 reverses them."""
+    """Counts that fall geometrically from `largest` to `largest / ratio`, rounded down. Under 1, they rise."""
     if ratio < 1:
         return long_tail(largest, classes, 1 / ratio)[::-1]
     # The margin keeps a count that is whole on paper, such as 500 / 100, from rounding down to the next.

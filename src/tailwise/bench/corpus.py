@@ -1,0 +1,179 @@
+"""A whole data set, from wherever `--data` points, and cutting it to a cell."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from tailwise.bench.archives import imagenet127, layout_of, nearby_files, official_files, read_official
+from tailwise.bench.cells import Cell
+from tailwise.bench.download import PUBLIC, download
+from tailwise.core.errors import UserError
+from tailwise.data.catalog import Catalog
+from tailwise.data.dataset import Dataset, gather
+from tailwise.data.decode import content_keys
+from tailwise.data.labels import some
+from tailwise.data.listing import list_images, list_labeled
+from tailwise.data.splits import long_tail_split, share_split
+from tailwise.data.tables import TABLE_SUFFIXES
+
+CLASSES = {"cifar10": 10, "cifar100": 100, "stl10": 10, "imagenet127": 127}
+LABELED_SHARE = 0.1  # of a set that keeps its own imbalance
+TEST_FOLDS = 5  # a set with no test part gives one fifth
+_PARTS = {"train": ("train",), "test": ("test", "validation", "val"), "unlabeled": ("unlabeled",)}
+_DIGEST_SAMPLE = 200
+
+
+class Cut(NamedTuple):
+    dataset: Dataset  # its `val` is the test set; its pool's true labels are for diagnostics alone
+    rows: dict[str, np.ndarray]  # the labeled and pool rows in the corpus
+
+
+@dataclass(frozen=True, eq=False)
+class Corpus:
+    classes: list[str]
+    train: Catalog
+    test: Catalog
+    unlabeled: Catalog  # STL-10's pool
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        return indices(self.train.labels, self.classes)
+
+    @cached_property
+    def digest(self) -> str:
+        """Tells copies of a set apart, by every label and a sample of the images."""
+        digest = hashlib.sha256()
+        for part in (self.train, self.test, self.unlabeled):
+            sample = part.take(range(0, len(part), max(1, len(part) // _DIGEST_SAMPLE))[:_DIGEST_SAMPLE])
+            digest.update(ascii(part.labels).encode() + content_keys(sample).tobytes())
+        return f"{len(self.train):,} training and {len(self.test):,} test images ({digest.hexdigest()[:10]})"
+
+    def cut(self, cell: Cell, seed: int | None) -> Cut:
+        if cell.unknown > len(self.classes) - 2 or cell.missing >= len(self.classes) - cell.unknown:
+            raise UserError(f"{cell.name} leaves too few of the {len(self.classes)} classes.")
+        if cell.n1:
+            shape = {
+                "n1": cell.n1,
+                "m1": cell.m1,
+                "ratio": cell.ratio,
+                "pool": cell.pool,
+                "pool_ratio": cell.pool_ratio,
+            }
+            labeled, pool = long_tail_split(self.labels, **shape, seed=seed, classes=self.classes)  # type: ignore[arg-type]
+        else:
+            labeled, pool = share_split(self.labels, LABELED_SHARE, seed)
+        drawn = np.random.default_rng((seed or 0, 1)).permutation(len(self.classes))
+        unknown, missing = drawn[: cell.unknown], drawn[cell.unknown :][: cell.missing]
+        # In file order, as a Parquet file is read a row group at a time.
+        labeled = np.sort(labeled[~np.isin(self.labels[labeled], unknown)])
+        pool = np.sort(pool[~np.isin(self.labels[pool], missing)])
+        own_pool = bool(cell.n1 and not cell.m1)
+        classes = [name for number, name in enumerate(self.classes) if number not in unknown]
+        train, test = self.train.take(labeled), self.test.take(indices(self.test.labels, classes) >= 0)
+        unlabeled = self.unlabeled if own_pool else self.train.take(pool)
+        dataset = Dataset(
+            classes, train, indices(train.labels, classes), unlabeled, test, indices(test.labels, classes)
+        )
+        return Cut(dataset, {"labeled": labeled, "pool": np.arange(len(unlabeled)) if own_pool else pool})
+
+
+def indices(labels: list[str], classes: list[str]) -> np.ndarray:
+    """-1 for a label that is none of the classes."""
+    number = {name: index for index, name in enumerate(classes)}
+    return np.array([number.get(label, -1) for label in labels], np.int64)
+
+
+def load_corpus(dataset: str, size: int, data: Path | None) -> Corpus:
+    if data is None:
+        if dataset not in PUBLIC:
+            raise UserError(f"{dataset} cannot be downloaded. Say where its images are with --data.")
+        data = download(PUBLIC[dataset])
+    if not data.exists():
+        raise UserError(f"There is no file or folder {str(data)!r}.")
+    if dataset not in CLASSES:
+        return _own_corpus(dataset, data)
+    parts, layout = _listed_parts(dataset, data), layout_of(dataset, size)
+    assert layout is not None
+    if "train" not in parts and (sources := official_files(layout, nearby_files(data))):
+        parts = read_official(layout, sources)
+    if missing := [part for part in layout.parts if part not in parts]:
+        raise UserError(
+            f"{data} has no {missing[0]} part of {dataset}. Give a folder that holds its official archive, packed or "
+            f"not, or Parquet files such as {dataset}-{missing[0]}.parquet or {missing[0]}-00000-of-00001.parquet."
+        )
+    classes = sorted(set(parts["train"].labels))
+    if len(classes) != CLASSES[dataset] or not set(parts["test"].labels) <= set(classes):
+        raise UserError(f"{data} is not {dataset}, which has {CLASSES[dataset]} classes: it has {some(classes, 5)}.")
+    return Corpus(classes, parts["train"], parts["test"], parts.get("unlabeled", Catalog()))
+
+
+def _listed_parts(dataset: str, data: Path) -> dict[str, Catalog]:
+    """Parts that are Parquet files or folders of classes. Those that carry the set's name come first."""
+    root = data / dataset if (data / dataset).is_dir() else data
+    parts = {}
+    tables = [path for depth in ("", "*/", "*/*/") for path in sorted(root.glob(f"{depth}[!.]*.parquet"))]
+    for part, words in _PARTS.items():
+        # ImageNet's own test images have no labels.
+        for word in words[1:] if (dataset, part) == ("imagenet127", "test") else words:
+            named = [path for path in tables if re.fullmatch(rf"{dataset}-{word}(-\d.*)?", path.stem, re.IGNORECASE)]
+            plain = [path for path in tables if re.fullmatch(rf"{word}(-\d.*)?", path.stem)]
+            if sources := named or plain or [root / word] * (root / word).is_dir():
+                if len({path.parent for path in sources}) > 1:
+                    raise UserError(f"{data} holds several sets' {word} files. Point --data at the folder of one.")
+                parts[part] = _list(dataset, sources, labeled=part != "unlabeled")
+                break
+        if not parts:  # with no training part, a folder called test is a class
+            break
+    return parts
+
+
+def _list(dataset: str, sources: list[Path], labeled: bool) -> Catalog:
+    if not labeled:
+        return Catalog.concat(map(list_images, sources))
+    catalog = list_labeled(sources, check_labels=dataset not in CLASSES)
+    if dataset == "imagenet127":
+        merged, synsets = imagenet127(), catalog.labels
+        if sources[0].is_file() and synsets[0] not in merged:  # Hugging Face numbers the synsets in sorted order
+            import pyarrow.parquet as pq
+
+            by_number = dict(enumerate(sorted(merged)))
+            synsets = [
+                by_number.get(n, n) for path in sources for n in pq.read_table(path, columns=["label"])[0].to_pylist()
+            ]
+        if strangers := sorted(map(str, set(synsets) - merged.keys())):
+            raise UserError(f"{sources[0]} has classes that are no ILSVRC-2012 synsets: {some(strangers, 5)}.")
+        catalog.labels = [merged[synset] for synset in synsets]
+    return catalog
+
+
+def _own_corpus(dataset: str, data: Path) -> Corpus:
+    """Any labeled images, without duplicates and leaks, as `fit` would take them."""
+    parts = _listed_parts(dataset, data) if data.is_dir() else {}
+    if "train" not in parts:
+        inside = [data / f"{dataset}{suffix}" for suffix in ("", *TABLE_SUFFIXES)] if data.is_dir() else []
+        parts = {"train": list_labeled(next((path for path in inside if path.exists()), data))}
+    found = gather(parts["train"], val=parts.get("test"))
+    if found.val is not None:
+        return Corpus(found.classes, found.labeled, found.val, Catalog())
+    held_out = _held_out(found.labels, found.labeled.groups)
+    if lost := np.setdiff1d(found.labels, found.labels[~held_out]).tolist():
+        held_out &= ~np.isin(found.labels, lost)  # a class that is all in one group is trained on, and not tested
+    if not held_out.any():
+        raise UserError(f"{data} has too few images, or groups, to hold some out. Give it train and test subfolders.")
+    return Corpus(found.classes, found.labeled.take(~held_out), found.labeled.take(held_out), Catalog())
+
+
+def _held_out(labels: np.ndarray, groups: list[str]) -> np.ndarray:
+    """A fifth of each class, or of the groups where there are any. No seed moves it, so all runs share a test set."""
+    random = np.random.default_rng(0)
+    if len(names := sorted(set(groups) - {""})) > 1:
+        return np.isin(groups, random.permutation(names)[::TEST_FOLDS])
+    held_out = np.zeros(len(labels), bool)
+    for label in np.unique(labels):
+        held_out[random.permutation(np.flatnonzero(labels == label))[1::TEST_FOLDS]] = True
+    return held_out

@@ -1,0 +1,124 @@
+"""The ACR paper's tables as data, and the names of methods and of groups of cells."""
+
+import csv
+from collections.abc import Sequence
+from functools import cache
+from importlib.resources import files
+from typing import NamedTuple
+
+from tailwise.bench.cells import Cell, parse_cell
+from tailwise.core.errors import UserError
+
+ABLATIONS = {  # Table 5's rows, under names that need no quotes in a shell
+    "acr-no-mask-principle": "acr w/o sample mask principle",
+    "acr-no-adaptive-la": "acr w/o adaptive la",
+    "acr-no-balanced-la": "acr w/o la for balanced branch",
+    "acr-no-balanced-softmax": "acr w/o balanced softmax",
+    "acr-no-balanced-gradients": "acr w/o gradients from balanced branch",
+    "acr-no-labeled-in-pool": "acr w/o labeled data in unlabeled set",
+}
+_SHORT = {title: name for name, title in ABLATIONS.items()}
+SWEEP_RATIOS = (100, 80, 60, 40, 20, 1, 1 / 20, 1 / 40, 1 / 60, 1 / 80, 1 / 100)
+SWEEP_METHODS = ("fixmatch+daso", "acr")
+_DATASETS = {"CIFAR10-LT": "cifar10", "CIFAR100-LT": "cifar100", "STL10-LT": "stl10", "ImageNet-127": "imagenet127"}
+
+
+class Published(NamedTuple):
+    table: int
+    cell: Cell
+    method: str
+    top1: float
+    std: float | None
+
+
+@cache
+def published() -> list[Published]:
+    text = files("tailwise.bench").joinpath("paper_results.csv").read_text(encoding="utf-8")
+    return [
+        Published(int(row["table"]), _cell(row), _method(row), float(row["top1"]), float(row["std"] or 0) or None)
+        for row in csv.DictReader(text.splitlines())
+    ]
+
+
+def _cell(row: dict[str, str]) -> Cell:
+    labeled = f"-n{row['n1']}{'-m' * bool(row['m1'])}{row['m1']}-r{row['gamma_l']}" if row["n1"] else ""
+    pool = f"-u{row['gamma_u']}" if row["m1"] else ""
+    return parse_cell(f"{_DATASETS[row['dataset']]}{labeled}{pool}-{row['resolution']}px")
+
+
+def _method(row: dict[str, str]) -> str:
+    if row["table"] == "4":  # CReST's own code has only the post-hoc form
+        return row["method"].lower().replace("+la", "+posthoc")
+    return _SHORT.get(row["method"].lower(), row["method"].lower())
+
+
+def published_figure(cell: Cell, method: str) -> Published | None:
+    return next((entry for entry in published() if entry.cell == cell and entry.method == method), None)
+
+
+def paper_methods() -> list[str]:
+    """The rows of Tables 1 to 4, with ACR last."""
+    names = dict.fromkeys(entry.method for entry in published() if entry.table < 5)
+    return sorted(names, key=lambda name: name == "acr")
+
+
+@cache
+def groups() -> dict[str, dict[Cell, list[str]]]:
+    """Named sets of cells, each with the methods that the paper runs on it."""
+    found: dict[str, dict[Cell, list[str]]] = {}
+    for entry in published():
+        found.setdefault(f"table{entry.table}", {}).setdefault(entry.cell, []).append(entry.method)
+    base = parse_cell("cifar10")
+    return found | {"sweep": {base.with_pool("consistent", ratio): list(SWEEP_METHODS) for ratio in SWEEP_RATIOS}}
+
+
+def select(cells: Sequence[str], methods: Sequence[str] = ()) -> list[tuple[Cell, str]]:
+    """The pairs to run. With no methods named, each cell gets those that the paper has for it, or else ACR."""
+    chosen = [name for word in methods for name in _method_group(word)]
+    pairs = []
+    for word in cells:
+        if word in groups():
+            defaults = groups()[word]
+        else:
+            cell = parse_cell(word)
+            defaults = {cell: [e.method for e in published() if e.cell == cell and e.table < 5] or ["acr"]}
+        pairs += [(cell, method) for cell in defaults for method in chosen or defaults[cell]]
+    if not pairs:
+        raise UserError("Name a cell or a table, such as cifar10-reversed or table1. `tailwise bench list` has them.")
+    return list(dict.fromkeys(pairs))
+
+
+def _method_group(word: str) -> list[str]:
+    named = {"paper": paper_methods(), "ablations": list(ABLATIONS)}
+    if word == "all":
+        return every_method()
+    return named[word] if word in named else [canonical(word)]
+
+
+def every_method() -> list[str]:
+    """The paper's rows, then each registered method that none of them holds."""
+    from tailwise.methods.registry import registered
+
+    covered = set().union(*map(_parts, paper_methods()))
+    return [*paper_methods(), *(canonical(name) for name in registered() if name not in covered)]
+
+
+def canonical(method: str) -> str:
+    """One spelling for each combination: the paper's where it has one, so `daso+la` is `fixmatch+la+daso`."""
+    from tailwise.methods.registry import SUPERVISED, resolve
+
+    if (short := _SHORT.get(method.lower(), method.lower())) in ABLATIONS:
+        return short
+    parts = resolve(method)
+    names = {part.name for part in parts}
+    for name in paper_methods():
+        if _parts(name) == names:
+            return name
+    named = sorted(names - {name for part in parts for name in part.requires}, key=lambda n: (n != "fixmatch", n))
+    return "+".join([SUPERVISED] * (not any(part.uses_pool for part in parts)) + named)
+
+
+def _parts(method: str) -> set[str]:
+    from tailwise.methods.registry import resolve
+
+    return {part.name for part in resolve(method)}

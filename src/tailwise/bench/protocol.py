@@ -1,0 +1,191 @@
+"""What runs must share to be compared, and what one run is."""
+
+import hashlib
+import inspect
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from tailwise.augment.views import AugmentConfig
+from tailwise.bench.cells import Cell
+from tailwise.bench.paper import ABLATIONS
+from tailwise.bench.recipes import Named, paper_recipe, published_recipe
+from tailwise.core.errors import UserError
+from tailwise.core.settings import Settings, setting
+from tailwise.methods.composite import Parts, configure
+from tailwise.methods.registry import registered, resolve
+from tailwise.sources.features import NoiseConfig
+from tailwise.training.recipe import Engine, Recipe
+
+RECIPES = ("paper", "published")
+SplitSeed = int | Literal["seed", "file"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class BenchConfig:
+    evaluations: int = setting(500, 1)  # on the test set, evenly spread; at most one for each entry of the log
+
+
+@dataclass(frozen=True, kw_only=True)
+class Protocol:
+    """None leaves a choice to the recipe. `overrides` are `--set` values."""
+
+    mode: Literal["scratch", "probe"] = "scratch"
+    recipe: str = "paper"
+    model: str | None = None
+    img_size: int | None = None
+    steps: int | None = None
+    split_seed: SplitSeed = "seed"
+    overrides: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def shared_overrides(self) -> list[str]:
+        """Those that are no method's own, and that change what is computed."""
+        own = {"engine", *registered()}
+        return [f"{key}={value}" for key, value in sorted(self.overrides.items()) if key.split(".")[0] not in own]
+
+    @property
+    def title(self) -> str:
+        if self.mode == "probe":
+            words = [f"Cached features of the pretrained {self.model} at {self.img_size} pixels"]
+        else:
+            recipe = "each method's published recipe" if self.recipe == "published" else f"the {self.recipe} recipe"
+            words = [f"From scratch, {recipe}", *[str(self.model)] * bool(self.model)]
+        words += [f"{self.steps:,} steps"] if self.steps else []
+        splits: dict[SplitSeed, str] = {"seed": "each seed draws its own split", "file": "split in file order"}
+        return "; ".join([*words, splits.get(self.split_seed, f"split seed {self.split_seed}"), *self.shared_overrides])
+
+    @property
+    def folder(self) -> str:
+        """Readable where it can be. The digest stands for the rest of the title."""
+        words = ["probe" if self.mode == "probe" else self.recipe, Path(self.model or "").name[:40]]
+        words += [f"{self.steps}steps" if self.steps else "", hashlib.sha256(self.title.encode()).hexdigest()[:6]]
+        return _file_name("-".join(filter(None, words)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    """A run's settings, resolved."""
+
+    recipe_name: str
+    model: str
+    parts: Parts
+    recipe: Recipe
+    views: Any  # AugmentConfig, or the features' noise
+    engine: Engine
+    bench: BenchConfig
+    resolved: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class RunSpec:
+    protocol: Protocol
+    cell: Cell
+    method: str
+    seed: int
+
+    @property
+    def split_seed(self) -> int | None:
+        chosen = self.protocol.split_seed
+        return self.seed if chosen == "seed" else None if chosen == "file" else chosen
+
+    @property
+    def combination(self) -> str:
+        return ABLATIONS.get(self.method, self.method)
+
+    @property
+    def label(self) -> str:
+        """The row of a table: the method, with the overrides of its own parts."""
+        names = {part.name for part in resolve(self.combination)}
+        own = [f"{key}={value}" for key, value in sorted(self.protocol.overrides.items()) if key.split(".")[0] in names]
+        return " ".join([self.method, *own])
+
+    @property
+    def path(self) -> Path:
+        return Path(self.protocol.folder, self.cell.name, _file_name(self.label), f"seed{self.seed}")
+
+    def __str__(self) -> str:
+        return f"{self.cell.name} {self.label} seed {self.seed}"
+
+    def config(self) -> Config:
+        protocol, named, probe = self.protocol, self._recipe(), self.protocol.mode == "probe"
+        steps = {"train.steps": protocol.steps} if protocol.steps else {}
+        settings = Settings(named.settings | protocol.overrides | steps)
+        return Config(
+            recipe_name=named.name,
+            model=protocol.model or named.network,
+            parts=configure(self.combination, settings, pretrained=probe),
+            recipe=settings.apply("train", Recipe()),
+            views=settings.apply("noise", NoiseConfig()) if probe else settings.apply("augment", AugmentConfig()),
+            engine=settings.apply("engine", Engine()),
+            bench=settings.apply("bench", BenchConfig()),
+            resolved=settings.resolved,
+        )
+
+    def _recipe(self) -> Named:
+        parts = resolve(self.combination)
+        if self.protocol.mode == "probe":
+            return Named("features", "", {"engine.compile": "off", "train.steps": 600})
+        if self.protocol.recipe == "published":
+            return published_recipe(self.cell, {part.name for part in parts}, any(part.uses_pool for part in parts))
+        return paper_recipe(self.cell)
+
+    def identity(self, config: Config, data: str) -> dict[str, dict[str, Any]]:
+        """What a run records about itself, and must repeat to be resumed or skipped."""
+        run = {"protocol": self.protocol.title, "mode": self.protocol.mode, "cell": self.cell.name}
+        run |= {"method": self.label, "recipe": config.recipe_name, "model": config.model}
+        plugins = {
+            f"the plugin of {part.name}": hashlib.sha256(Path(inspect.getfile(part)).read_bytes()).hexdigest()[:10]
+            for part in config.parts
+            if not part.__module__.startswith("tailwise.")
+        }
+        seeds = {"seed": self.seed, "split_seed": self.split_seed}
+        return {"bench": run | seeds, "settings": config.resolved | plugins, "data": {"data": data}}
+
+
+def make_protocol(
+    *,
+    mode: str = "scratch",
+    recipe: str | None = None,
+    model: str | None = None,
+    img_size: int | None = None,
+    steps: int | None = None,
+    split_seed: str = "seed",
+    overrides: Sequence[str] = (),
+) -> Protocol:
+    """From the options as typed."""
+    given = {key: str(value).lower() for key, value in Settings(overrides).given.items()}
+    if "train.steps" in given:
+        raise UserError("Give the number of steps with --steps.")
+    if not re.fullmatch(r"seed|file|\d+", split_seed):
+        raise UserError(f"--split-seed is a number, `seed` for the training seed or `file`, not {split_seed!r}.")
+    split: Any = int(split_seed) if split_seed.isdigit() else split_seed
+    protocol = Protocol(recipe=recipe or "paper", model=model, steps=steps, split_seed=split, overrides=given)
+    if mode == "probe":
+        from tailwise.encoders.backbones import SMALL
+
+        if recipe:
+            raise UserError("--recipe is for --mode scratch. Cached features have one recipe, which --set changes.")
+        return replace(protocol, mode="probe", model=model or SMALL, img_size=img_size or 168)
+    if mode != "scratch":
+        raise UserError(f"--mode must be scratch or probe here, not {mode!r}.")
+    if img_size:
+        raise UserError(f"From scratch, the size belongs to the cell: end its name with -{img_size}px.")
+    if protocol.recipe not in RECIPES:
+        raise UserError(f"--recipe must be one of {', '.join(RECIPES)}, not {recipe!r}.")
+    return protocol
+
+
+def parse_seeds(text: str) -> list[int]:
+    """Numbers and ranges, as in 0,1,2 or 10-12."""
+    matches = [re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", word.strip()) for word in text.split(",")]
+    spans = [range(int(match[1]), int(match[2] or match[1]) + 1) for match in matches if match]
+    if len(spans) < len(matches) or not all(0 < len(span) <= 1000 for span in spans):
+        raise UserError(f"Cannot read {text!r} as seeds. Write them like 0,1,2 or 10-12.")
+    return list(dict.fromkeys(seed for span in spans for seed in span))
+
+
+def _file_name(text: str) -> str:
+    return re.sub(r"[^\w+=.,-]", "_", text.replace(" ", ","))

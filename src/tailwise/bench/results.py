@@ -1,0 +1,114 @@
+"""Reading run folders back. It needs their JSON files alone."""
+
+import json
+import os
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from tailwise.bench.cells import Cell, parse_cell
+from tailwise.core.errors import UserError
+from tailwise.core.files import read_json
+
+RECORD, METRICS, FAILURE, TEST_FEATURES = "run.json", "metrics.jsonl", "failure.json", "test-features.npz"
+VERSION = 1
+LAST = 20  # evaluations
+RULES = {"final": "final", "last20": "mean of the last 20", "best": "best on test (optimistic)"}
+METRIC_NAMES = {"top1": "top-1", "recall": "mean recall"}
+HEADS = {
+    "final": "each method's final head",
+    "standard": "the standard head",
+    "posthoc": "the standard head with post-hoc logit adjustment",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    path: Path
+    record: dict[str, Any]
+
+    @property
+    def about(self) -> dict[str, Any]:
+        return self.record["bench"]
+
+    @cached_property
+    def cell(self) -> Cell:
+        return parse_cell(self.about["cell"])
+
+    @property
+    def method(self) -> str:
+        return self.about["method"]
+
+    @property
+    def finished(self) -> bool:
+        return self.record["finished"]
+
+    @cached_property
+    def failure(self) -> str | None:
+        return read_json(self.path / FAILURE)["error"] if (self.path / FAILURE).exists() and not self.finished else None
+
+    @cached_property
+    def history(self) -> list[dict[str, Any]]:
+        return read_history(self.path)
+
+    @cached_property
+    def evaluations(self) -> list[dict[str, Any]]:
+        if not (found := [entry for entry in self.history if "final_top1" in entry]):
+            raise UserError(f"{self.path / METRICS} holds no evaluation. Run it again with --fresh.")
+        return found
+
+    def score(self, rule: str = "final", metric: str = "top1", head: str = "final") -> float:
+        """In percent."""
+        values = [100 * entry[f"{head}_{metric}"] for entry in self.evaluations]
+        return {"final": values[-1], "last20": statistics.fmean(values[-LAST:]), "best": max(values)}[rule]
+
+
+def read_history(folder: Path) -> list[dict[str, Any]]:
+    text = (folder / METRICS).read_text(encoding="utf-8") if (folder / METRICS).exists() else ""
+    try:
+        return [json.loads(line) for line in text.split("\n")[:-1]]  # a line that is being written has no end yet
+    except ValueError as error:
+        raise UserError(f"{folder / METRICS} is damaged. Run it again with --fresh.") from error
+
+
+def find_results(folders: Sequence[Path]) -> dict[str, list[Result]]:
+    """Every benchmark run under the folders, by protocol."""
+    paths = {
+        Path(place, RECORD).resolve() for folder in folders for place, _, names in os.walk(folder) if RECORD in names
+    }
+    protocols: dict[str, list[Result]] = {}
+    for path in sorted(paths):
+        try:
+            record = read_json(path)
+        except ValueError as error:
+            raise UserError(f"{path} is damaged. Remove that run's folder, and run it again.") from error
+        if isinstance(record, dict) and "bench" in record:  # others come from `fit`
+            if record["version"] > VERSION:
+                raise UserError(f"{path} was written by a newer tailwise. Upgrade to read it.")
+            protocols.setdefault(record["bench"]["protocol"], []).append(Result(path.parent, record))
+    if not protocols:
+        raise UserError(f"There are no runs of `tailwise bench run` under {', '.join(map(str, folders))}.")
+    for results in protocols.values():
+        _require_comparable(results)
+    return protocols
+
+
+def _require_comparable(results: list[Result]) -> None:
+    """One protocol's name can still hide other data, an edited plugin or changed defaults."""
+    firsts: dict[tuple[Any, ...], Result] = {}
+    for result in results:
+        by_cell, by_row = (result.cell,), (result.cell, result.method)
+        if (twin := firsts.setdefault((*by_row, result.about["seed"]), result)) is not result:
+            raise UserError(f"{twin.path} and {result.path} are the same run, which would count twice. Leave one out.")
+        for key, section in ((by_cell, "data"), (by_row, "settings")):
+            first = firsts.setdefault(key, result)
+            ours, theirs = result.record[section], first.record[section]
+            for name in ours | theirs:
+                if ours.get(name) != theirs.get(name) and not name.startswith("engine."):
+                    raise UserError(
+                        f"Two runs cannot share a table, as {name} differs: {theirs.get(name)} in {first.path}, and "
+                        f"{ours.get(name)} in {result.path}. Leave one out, or run it again with --fresh."
+                    )

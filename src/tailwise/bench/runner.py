@@ -1,0 +1,123 @@
+"""Doing one run in its folder: skipping it, resuming it, or noting why it failed."""
+
+import traceback
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import torch
+
+from tailwise.api.run_folder import RECORD, RunFolder
+from tailwise.bench.cells import Cell
+from tailwise.bench.corpus import Corpus, load_corpus
+from tailwise.bench.inputs import Inputs, prepare
+from tailwise.bench.mirror import Mirror
+from tailwise.bench.protocol import Config, RunSpec
+from tailwise.bench.results import FAILURE, TEST_FEATURES, Result
+from tailwise.bench.scoring import Scorer
+from tailwise.core.errors import TrainingError, UserError
+from tailwise.core.files import atomic_path, write_json
+from tailwise.inference.classifier import DESCRIPTION, WEIGHTS, Classifier
+from tailwise.inference.network import Network
+from tailwise.training.journal import CHECKPOINT, METRICS
+from tailwise.training.loop import train
+from tailwise.training.trainer import Trainer
+
+SPLIT = "split.npz"
+
+
+class Outcome(NamedTuple):
+    status: Literal["done", "skipped", "failed", "refused"]
+    detail: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Workplace:
+    """Where runs read and write. None of it changes a result."""
+
+    out: Path
+    data: Path | None = None
+    plugins: tuple[Path, ...] = ()
+    tensorboard: bool = False
+    fresh: bool = False
+
+
+class Runner:
+    """Runs on one device, one at a time. Runs on the same split share its decoded images."""
+
+    def __init__(self, place: Workplace, device: torch.device) -> None:
+        self.place, self.device = place, device
+        self._corpus = cache(load_corpus)
+        self._inputs: tuple[Any, Inputs] | None = None
+
+    def corpus(self, cell: Cell) -> Corpus:
+        return self._corpus(cell.dataset, cell.size, self.place.data)
+
+    def run(self, spec: RunSpec) -> Outcome:
+        path, config = self.place.out / spec.path, spec.config()
+        identity = spec.identity(config, self.corpus(spec.cell).digest)
+        try:
+            with RunFolder.claim(path, resume=True) as folder:
+                if self.place.fresh:
+                    folder.record = {}
+                    for name in (CHECKPOINT, METRICS, WEIGHTS, DESCRIPTION, TEST_FEATURES, SPLIT, FAILURE):
+                        (path / name).unlink(missing_ok=True)
+                folder.require_same(identity)
+                status: Literal["done", "skipped"] = "skipped" if folder.finished else "done"
+                if not folder.finished:
+                    folder.begin(identity, self.device)
+                    (path / FAILURE).unlink(missing_ok=True)
+                    try:
+                        folder.finish(self._train(spec, config, path))
+                    except Exception as error:  # one diverged seed, or one faulty plugin, must not end a sweep
+                        return note_failure(path, error)
+                elif self.place.tensorboard:
+                    Mirror(path).close()
+                result = Result(path, folder.record)
+                return Outcome(status, f"top-1 {result.score():.1f}, mean recall {result.score(metric='recall'):.1f}")
+        except UserError as error:
+            return Outcome("refused", str(error))
+
+    def _train(self, spec: RunSpec, config: Config, path: Path) -> dict[str, Any]:
+        inputs = self._prepared(spec, config)
+        with atomic_path(path / SPLIT) as partial, partial.open("wb") as file:
+            np.savez_compressed(file, labeled=inputs.rows["labeled"], pool=inputs.rows["pool"])
+        scorer = Scorer(inputs.dataset, inputs.test, config.bench.evaluations)
+        mirror = Mirror(path) if self.place.tensorboard else None
+
+        def monitor(trainer: Trainer) -> dict[str, Any]:
+            if mirror:
+                mirror.catch_up()
+            return scorer(trainer)
+
+        try:
+            trainer, history = train(inputs.setup(config, spec.seed), path, monitor=monitor)
+        finally:
+            if mirror:
+                mirror.close()
+        scorer.save_features(trainer, path)
+        summary = scorer.summary(trainer) | {"steps": trainer.total_steps, "seconds": history[-1]["seconds"]}
+        encoder = trainer.learner.average.encoder
+        summary |= {"parameters": sum(p.numel() for p in encoder.parameters()), "left_out": inputs.dataset.skipped}
+        if spec.protocol.mode == "scratch":
+            network = Network(encoder, trainer.final_head())  # type: ignore[arg-type]
+            Classifier(inputs.dataset.classes, spec.cell.size, network, config.model, self.device).save(path)
+        return summary
+
+    def _prepared(self, spec: RunSpec, config: Config) -> Inputs:
+        key = (spec.protocol, spec.cell, spec.split_seed)
+        if self._inputs is None or self._inputs[0] != key:
+            self._inputs = None  # free the last split's memory first
+            cut = self.corpus(spec.cell).cut(spec.cell, spec.split_seed)
+            self._inputs = key, prepare(cut, spec, self.device)
+        return self._inputs[1]
+
+
+def note_failure(path: Path, error: BaseException) -> Outcome:
+    expected = isinstance(error, UserError | TrainingError)
+    message = str(error) if expected else f"{type(error).__name__}: {error}"
+    if (path / RECORD).exists():
+        write_json(path / FAILURE, {"error": message, "traceback": traceback.format_exception(error)})
+    return Outcome("failed", message if expected else f"{message} (the traceback is in {path / FAILURE})")

@@ -1,0 +1,96 @@
+"""What a run measures with the test set and the pool's true labels. Nothing here reaches training."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tailwise.analysis.metrics import scores
+from tailwise.bench.corpus import indices
+from tailwise.bench.results import TEST_FEATURES
+from tailwise.core.files import atomic_path
+from tailwise.data.dataset import Dataset
+from tailwise.training.trainer import Trainer
+
+SAMPLE, COMPONENTS = 2000, 50  # of the test features that are kept for t-SNE
+
+
+class Scorer:
+    def __init__(self, dataset: Dataset, test: np.ndarray, evaluations: int) -> None:
+        self.dataset, self.test, self.evaluations = dataset, test, evaluations
+        self.pool_labels = indices(dataset.pool.labels, dataset.classes)  # -1 where nobody knows, or of no class
+
+    def __call__(self, trainer: Trainer) -> dict[str, Any]:
+        """The additions to an entry of the log."""
+        entry: dict[str, Any] = {}
+        if self.pool_mix and any(part.uses_pool for part in trainer.method.active(trainer.stage)):
+            guessed = self._pseudo_labels(trainer)
+            entry["pseudo_label_precision"] = float(
+                ((guessed == self.pool_labels) & (guessed >= 0)).sum() / max((guessed >= 0).sum(), 1)
+            )
+        done, total = trainer.steps_done, trainer.total_steps
+        before = done - trainer.method.task.capped(trainer.setup.engine.log_every, 0.05)
+        if done * self.evaluations // total > max(before, 0) * self.evaluations // total:
+            for head, scored in self._score_heads(trainer).items():
+                entry |= {f"{head}_top1": scored["accuracy"], f"{head}_recall": scored["balanced_accuracy"]}
+        return entry
+
+    def summary(self, trainer: Trainer) -> dict[str, Any]:
+        classes = self.dataset.classes
+        summary = {
+            "classes": classes,
+            "labeled_counts": np.bincount(self.dataset.labels).tolist(),
+            "pool_mix": self.pool_mix,
+            "test_recall": [each["recall"] for each in self._score_heads(trainer)["final"]["per_class"].values()],
+        }
+        if self.pool_mix and any(part.uses_pool for part in trainer.method.active()):
+            summary["pseudo_labels"] = pseudo_label_scores(self.pool_labels, self._pseudo_labels(trainer), len(classes))
+        return summary
+
+    @cached_property
+    def pool_mix(self) -> list[float]:
+        """The true one, if it is known."""
+        known = self.pool_labels[self.pool_labels >= 0]
+        return (np.bincount(known, minlength=len(self.dataset.classes)) / len(known)).tolist() if len(known) else []
+
+    def save_features(self, trainer: Trainer, folder: Path) -> None:
+        rows = np.sort(np.random.default_rng(0).permutation(len(self.test))[:SAMPLE])
+        features = trainer.encode(self.test, rows).cpu()
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(0)
+            left, singular, _ = torch.pca_lowrank(features, min(COMPONENTS, *features.shape))
+        with atomic_path(folder / TEST_FEATURES) as partial, partial.open("wb") as file:
+            np.savez(file, features=(left * singular).numpy(), labels=self.dataset.val_labels[rows])
+
+    def _pseudo_labels(self, trainer: Trainer) -> np.ndarray:
+        return trainer.learner.pseudo_labels[len(self.dataset.labels) :].cpu().numpy()
+
+    @torch.no_grad()
+    def _score_heads(self, trainer: Trainer) -> dict[str, dict[str, Any]]:
+        """The method's own prediction; its standard head; and that head with post-hoc logit adjustment."""
+        final, standard = self._logits(trainer)
+        counts = torch.bincount(trainer.labeled[1], minlength=len(self.dataset.classes))
+        heads = {"final": final, "standard": standard, "posthoc": standard - counts.log().to(standard.device)}
+        return {
+            name: scores(self.dataset.val_labels, logits.argmax(1).cpu().numpy(), self.dataset.classes)
+            for name, logits in heads.items()
+        }
+
+    def _logits(self, trainer: Trainer) -> tuple[Tensor, Tensor]:
+        features = trainer.encode(self.test)
+        return trainer.predict(features), trainer.learner.average.method.head(features)
+
+
+def pseudo_label_scores(truth: np.ndarray, guessed: np.ndarray, num_classes: int) -> dict[str, list[float]]:
+    """By class. An image with no confident label, -1, counts against recall alone."""
+    right, called, present = (
+        np.bincount(labels[labels >= 0], minlength=num_classes) for labels in (truth[truth == guessed], guessed, truth)
+    )
+    return {
+        "precision": (right / called.clip(1)).tolist(),
+        "recall": (right / present.clip(1)).tolist(),
+        "f1": (2 * right / (called + present).clip(1)).tolist(),
+    }

@@ -1,0 +1,206 @@
+"""Measured figures beside published ones, as Markdown, LaTeX or CSV. Each protocol gets a table of its own."""
+
+import re
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import NamedTuple
+
+from tailwise.bench.cells import Cell
+from tailwise.bench.paper import ABLATIONS, paper_methods, published_figure
+from tailwise.bench.results import HEADS, LAST, METRIC_NAMES, RULES, Result
+from tailwise.core.errors import UserError
+from tailwise.data.sheets import csv_line
+from tailwise.data.splits import SHAPES
+
+_LATEX = {"\\": r"\textbackslash{}", "^": r"\^{}", "~": r"\~{}", "<": "$<$", ">": "$>$", "|": "$|$"}
+_LATEX |= {"±": r"$\pm$", "†": r"$^\dagger$", "‡": r"$^\ddagger$", "–": "--"} | {c: f"\\{c}" for c in "&%$#_{}"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class View:
+    """Which figure a grid shows. With no rule there is a row for each cell and method, with all of them."""
+
+    rule: str | None = None
+    metric: str = "top1"
+    head: str = "final"
+    published: bool = True
+
+
+class Table(NamedTuple):
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    notes: list[str]
+
+
+Groups = dict[tuple[Cell, str], list[Result]]
+
+
+def render(protocols: dict[str, list[Result]], form: str, view: View) -> str:
+    for option, value, choices in (
+        ("--format", form, ("markdown", "latex", "csv")),
+        ("--grid", view.rule or "final", RULES),
+        ("--metric", view.metric, METRIC_NAMES),
+        ("--head", view.head, HEADS),
+    ):
+        if value not in choices:
+            raise UserError(f"{option} must be one of {', '.join(choices)}, not {value!r}.")
+    if form == "csv":
+        return _csv(protocols, view)
+    build, write = _grid if view.rule else _listing, _markdown if form == "markdown" else _latex
+    return "\n".join(write(build(title, grouped(results), view)) for title, results in protocols.items())
+
+
+def cell_order(cell: Cell) -> tuple[object, ...]:
+    return cell.dataset, cell.size, cell.ratio, cell.n1, SHAPES.index(cell.pool), -(cell.gamma_u or 0), cell
+
+
+def method_order(method: str) -> tuple[int, str]:
+    known = [*paper_methods(), *ABLATIONS]
+    return known.index(name) if (name := method.split()[0]) in known else len(known), method
+
+
+def grouped(results: Sequence[Result]) -> Groups:
+    groups: Groups = {}
+    for result in sorted(results, key=lambda r: (cell_order(r.cell), method_order(r.method), r.about["seed"])):
+        groups.setdefault((result.cell, result.method), []).append(result)
+    return groups
+
+
+def spread(runs: Sequence[Result], rule: str, metric: str, head: str) -> tuple[float | None, float | None]:
+    """The mean of the finished runs, and their sample standard deviation."""
+    values = [run.score(rule, metric, head) for run in runs if run.finished]
+    return statistics.fmean(values) if values else None, statistics.stdev(values) if len(values) > 1 else None
+
+
+def _figure(mean: float | None, deviation: float | None) -> str:
+    return "–" if mean is None else f"{mean:.1f}" + ("" if deviation is None else f" ± {deviation:.1f}")
+
+
+def _published(cell: Cell, method: str, deviation: bool = True) -> str:
+    if not (entry := published_figure(cell, method)):
+        return ""
+    wide = cell.dataset == "cifar100" and method.startswith("acr")
+    other_metric = cell.dataset == "imagenet127" and method != "acr"
+    return _figure(entry.top1, entry.std if deviation else None) + "†" * wide + "‡" * other_metric
+
+
+def _count(runs: Sequence[Result]) -> str:
+    done = sum(run.finished for run in runs)
+    return str(done) if done == len(runs) else f"{done} of {len(runs)}"
+
+
+def _listing(title: str, groups: Groups, view: View) -> Table:
+    figures = list(product(METRIC_NAMES, RULES))
+    header = ["cell", "method", "recipe", "runs", *(f"{METRIC_NAMES[m]}, {RULES[rule]}" for m, rule in figures)]
+    rows = [
+        [cell.name, method, "{recipe}, {model}".format(**runs[0].about), _count(runs)]
+        + [_figure(*spread(runs, rule, metric, view.head)) for metric, rule in figures]
+        + [_published(cell, method)] * view.published
+        for (cell, method), runs in groups.items()
+    ]
+    return Table(title, header + ["published"] * view.published, rows, _notes(groups, rows, view))
+
+
+def _grid(title: str, groups: Groups, view: View) -> Table:
+    assert view.rule
+    cells, usual = list(dict.fromkeys(cell for cell, _ in groups)), max(map(len, groups.values()))
+
+    def entry(cell: Cell, method: str) -> str:
+        runs = groups.get((cell, method), [])
+        count = f" ({_count(runs)} run{'s' * (len(runs) > 1)})" if runs and _count(runs) != str(usual) else ""
+        beside = _published(cell, method, deviation=False) if view.published else ""
+        return _figure(*spread(runs, str(view.rule), view.metric, view.head)) + count + f" [{beside}]" * bool(beside)
+
+    methods = sorted({method for _, method in groups}, key=method_order)
+    rows = [[method, *(entry(cell, method) for cell in cells)] for method in methods]
+    shown = f"{METRIC_NAMES[view.metric]}, {RULES[view.rule]}".capitalize()
+    notes = [f"{shown}; {usual} run{'s' * (usual > 1)} each unless stated.", *_notes(groups, rows, view)]
+    recipes: dict[str, dict[str, None]] = {}
+    for (cell, method), runs in groups.items():
+        recipes.setdefault("{recipe}, {model}".format(**runs[0].about), {})[f"{method} on {cell.dataset}"] = None
+    if len(recipes) > 1:
+        notes += [f"Recipe {recipe}: {', '.join(users)}." for recipe, users in recipes.items()]
+    return Table(title, ["method", *(cell.name for cell in cells)], rows, notes)
+
+
+def _notes(groups: Groups, rows: list[list[str]], view: View) -> list[str]:
+    runs, text = [run for each in groups.values() for run in each], "".join(map("".join, rows))
+    seeds = ", ".join(map(str, sorted({run.about["seed"] for run in runs})))
+    devices = ", ".join(sorted({run.record["environment"]["device"] for run in runs}))
+    notes = [
+        f"Percent on the test set, from the weight average and {HEADS[view.head]}: mean ± sample standard deviation. "
+        f"Seeds {seeds}; trained on {devices}."
+    ]
+    counts = [len(run.evaluations) for run in runs if run.finished]
+    if view.rule in (None, "last20") and counts and min(counts) < 10 * LAST:
+        notes.append(
+            f"Runs have as few as {min(counts)} evaluations, so the last {LAST} reach back into early training."
+        )
+    if view.published and any(published_figure(*key) for key in groups):
+        other = " The measured ones use pretrained features." * (runs[0].about["mode"] == "probe")
+        where = "In brackets" if view.rule else "Published"
+        notes.append(f"{where}: the ACR paper's figures, after 250,000 steps from scratch.{other}")
+    notes += ["CPE never trains the standard head."] * (view.head != "final" and any("cpe" in key[1] for key in groups))
+    notes += ["† From WRN-28-8; the paper's baselines use WRN-28-2."] * ("†" in text)
+    notes += ["‡ Printed as top-1, but probably mean recall."] * ("‡" in text)
+    for run in runs:
+        if not run.finished:
+            state = f"failed: {' '.join(run.failure.split())[:300]}" if run.failure else "is unfinished."
+            notes.append(f"{run.cell.name}, {run.method}, seed {run.about['seed']} {state}")
+    return notes
+
+
+def _markdown(table: Table) -> str:
+    def escaped(text: str) -> str:
+        return re.sub(r"([\\|*<`])", r"\\\1", text)
+
+    lines = [table.header, ["---"] * len(table.header), *table.rows]
+    body = [f"| {' | '.join(map(escaped, line))} |" for line in lines]
+    return "\n".join([f"**{escaped(table.title)}**", "", *body, "", *(f"- {escaped(n)}" for n in table.notes), ""])
+
+
+def _latex(table: Table) -> str:
+    """Needs the booktabs package."""
+
+    def escaped(text: str) -> str:
+        return text.translate(str.maketrans(_LATEX))  # type: ignore[arg-type]
+
+    header, *rows = (" & ".join(map(escaped, line)) + r" \\" for line in (table.header, *table.rows))
+    caption = escaped(" ".join([f"{table.title}.", *table.notes]))
+    start = [
+        r"\begin{table}",
+        r"\centering",
+        rf"\caption{{{caption}}}",
+        rf"\begin{{tabular}}{{{'l' * len(table.header)}}}",
+    ]
+    return "\n".join(
+        [*start, r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""]
+    )
+
+
+def _csv(protocols: dict[str, list[Result]], view: View) -> str:
+    figures = list(product(METRIC_NAMES, RULES))
+    names = [
+        f"{metric}_{rule.replace('best', 'best_on_test')}{end}" for metric, rule in figures for end in ("", "_std")
+    ]
+    about = ["protocol", "cell", "method", "recipe", "model"]
+    lines: list[Sequence[object]] = [
+        [*about, "head", "runs", "seeds", "failed_seeds", "unfinished_seeds", *names, "published", "published_std"]
+    ]
+    for results in protocols.values():
+        for key, runs in grouped(results).items():
+            states = ["done" if run.finished else "failed" if run.failure else "unfinished" for run in runs]
+            seeds = [
+                " ".join(str(run.about["seed"]) for run, its in zip(runs, states, strict=True) if its == state)
+                for state in ("done", "failed", "unfinished")
+            ]
+            values = [value for metric, rule in figures for value in spread(runs, rule, metric, view.head)]
+            entry = published_figure(*key) if view.published else None
+            beside = (entry.top1, entry.std) if entry else (None, None)
+            lines.append(
+                [*(runs[0].about[name] for name in about), view.head, states.count("done"), *seeds, *values, *beside]
+            )
+    return b"".join(map(csv_line, lines)).decode()
