@@ -81,7 +81,7 @@ def test_filled_in_suggestions_join_the_labels(tmp_path, caplog):
     dataset = gather(["val", "next.csv"], "pool.csv")
     assert dataset.classes == ["a", "b", "c", "new"]
     assert (dataset.labeled.chosen, dataset.labeled.groups[-1]) == ([False] * 4 + [True], "north")
-    assert dataset.pool.names == ["all/7.png", "all/y.png"]
+    assert (dataset.pool.names, dataset.pool.chosen) == (["all/7.png", "all/y.png"], [True, True])
     assert "New classes from the filled-in suggestions: 'new'" in caplog.text
 
 

@@ -143,6 +143,7 @@ def separate(labeled: Catalog, pool: Catalog, val: Catalog | None) -> Dataset:
         elif original < labeled_end <= row:
             kind = LABELED
         elif row >= pool_end:  # a skipped row of a `suggest` table: no news that it is in the pool
+            images.chosen[original] |= images.chosen[row]  # so that it is not suggested again
             continue
         elif row < labeled_end and images.labels[row] != images.labels[original]:
             kind = CONFLICT  # neither label can be trusted
