@@ -1,5 +1,7 @@
 """Turning logits into probabilities that mean what they say."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.optimize import minimize_scalar
 
@@ -39,6 +41,22 @@ def temperature_for(held: Examples) -> float:
             -weights @ np.log(own + 0.002 / logits.shape[1]) + (log_temperature / LOG_TEMPERATURE_SPREAD) ** 2 / 2
         )
 
+    return _best_temperature(loss)
+
+
+def matching_temperature(logits: np.ndarray, reference: np.ndarray, temperature: float) -> float:
+    """The temperature that makes `logits` as confident as `reference` is at `temperature`, class for class."""
+    if not len(logits):
+        return temperature
+    guesses = reference.argmax(axis=1)
+    weights = (np.bincount(logits.argmax(axis=1), minlength=logits.shape[1])[guesses] + 0.1) / np.bincount(guesses)[
+        guesses
+    ]
+    target = np.average(calibrated(reference, temperature).max(axis=1), weights=weights)
+    return _best_temperature(lambda log: abs(calibrated(logits, np.exp(log)).max(axis=1).mean(dtype=float) - target))
+
+
+def _best_temperature(loss: Callable[[float], float]) -> float:
     return float(np.exp(minimize_scalar(loss, bounds=(-4, 4), method="bounded", options={"xatol": 0.005}).x))
 
 

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tailwise.analysis.advisor import Advisor
 from tailwise.analysis.counting import Counter
-from tailwise.analysis.evidence import Evidence
-from tailwise.analysis.familiarity import strangers
+from tailwise.analysis.familiarity import CHUNK, strangers
 from tailwise.analysis.shares import Shares
 
+FEW_IMAGES = 100  # plus one for each class: up to here, judging image by image does better than the mean vote
 MODEL_CELLS = 10_000_000  # logits that the model of errors is fitted on; every image is counted
 
 
@@ -29,18 +30,17 @@ class CensusTaker:
 
     def __init__(
         self,
-        evidence: Evidence,
-        temperature: float,
+        advisor: Advisor,
         logits: np.ndarray,
         unfamiliar: np.ndarray,
         known: np.ndarray,
         rows: np.ndarray,
     ) -> None:
         self.logits, self.unfamiliar, self.known = logits, unfamiliar, known
-        self.classes = len(evidence.classes)
+        self.classes, self.labeled_images = len(advisor.evidence.classes), len(advisor.evidence.labeled.labels)
         unknown = rows[known[rows] < 0]
         sample = np.sort(np.random.default_rng(0).permutation(unknown)[: MODEL_CELLS // self.classes])
-        self.counter = Counter(evidence, temperature, logits[sample], self._weights(sample))
+        self.counter = Counter(advisor, logits[sample], self._weights(sample))
         self.whole = self._take(rows, None)
 
     def part(self, rows: np.ndarray) -> Census:
@@ -49,7 +49,7 @@ class CensusTaker:
     def _weights(self, rows: np.ndarray) -> np.ndarray:
         """Dropping every flagged image would undercount the classes that draw false alarms, so only the excess goes."""
         flagged = self.unfamiliar[rows]
-        return (1 - flagged * strangers(flagged) / max(1, flagged.sum())).astype(np.float32)
+        return (1 - flagged * strangers(flagged, self.labeled_images) / max(1, flagged.sum())).astype(np.float32)
 
     def _take(self, rows: np.ndarray, whole: np.ndarray | None) -> Census:
         labels = self.known[rows]
@@ -57,12 +57,14 @@ class CensusTaker:
         if not len(rows):
             exact = certain / certain.sum()
             return Census(Shares(exact, exact, exact), float(certain.sum()), 0)
-        weights, votes = self._weights(rows), np.zeros(self.classes)
-        for start in range(0, len(rows), 4096):
-            part = slice(start, start + 4096)
-            votes += weights[part] @ self.counter.votes(self.logits[rows[part]])
+        weights = self._weights(rows)
         counted = float(weights.sum(dtype=float))
-        shares = self.counter.shares(votes, counted, whole)
+        if len(rows) <= FEW_IMAGES + self.classes:
+            shares = self.counter.shares_of_few(self.logits[rows[weights >= min(0.5, weights.max())]], whole)
+        else:
+            parts = [slice(start, start + CHUNK) for start in range(0, len(rows), CHUNK)]
+            votes = [weights[part] @ self.counter.votes(self.logits[rows[part]]) for part in parts]
+            shares = self.counter.shares(np.sum(votes, axis=0, dtype=float), counted, whole)
         total = counted + float(certain.sum())
         # True counts are whole numbers, which matters in a small folder.
         low = np.minimum(np.floor(shares.low * counted + 0.25), shares.share * counted)

@@ -1,60 +1,133 @@
-"""Each class's share of a folder, corrected for the classifier's errors."""
+"""Each class's share of a set of images, corrected for the classifier's errors.
+
+Every image casts a soft vote. The mean vote is `confusion @ shares`, where a column of `confusion` is the mean vote of
+one class. A few labels measure a column poorly, so it is blended with the column that the calibrated probabilities
+imply on the images themselves. What doubt remains about it becomes the noise that `infer_shares` works with.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import softmax
 
-from tailwise.analysis.accuracy import random_rows
+from tailwise.analysis.advisor import Advisor
 from tailwise.analysis.calibration import calibrated
-from tailwise.analysis.evidence import Evidence
 from tailwise.analysis.shares import Guesses, Shares, infer_shares
 
-MODEL_WORTH = 10.0
-NOISE = 0.7
-UNSEEN = 0.2
+WORTH = 20.0  # the labels per class that calibrated probabilities are usually worth
+WORTH_SPREAD = 0.7
+NOISE = 0.6  # a soft vote's variance, as a fraction of a hard vote's
+UNSEEN = 0.2  # errors per class, of kinds that neither the labels nor the probabilities show
 EVEN = 0.3
-EM_ROUNDS = 15
-SHARPEN = 1.0
+SHARPEN = 0.8
+TRUST = 1.0
+FEW_PRIOR = 10.0  # images that the prior mix of a small folder is worth
+BIAS = 0.5  # how far a class's logits may be off in one direction
+ASSUMED_ERROR, ASSUMED_LABELS = 0.25, 5.0  # where nothing was measured
+POWERS = (1, 0.5, 0, -0.5, -1)  # of the labeled mix: the same, flatter, even, and reversed
 SPREADS = (0.05, 0.15, 0.3, 0.55, 0.9, 1.4, 2.2)
 
 
+@dataclass(frozen=True)
+class Errors:
+    confusion: np.ndarray  # [vote, class]
+    scatter: np.ndarray  # the same, allowing for errors not yet seen: it sets how much votes vary
+    support: np.ndarray  # the number of labels that each column is worth
+
+
 class Counter:
-    def __init__(self, evidence: Evidence, temperature: float, logits: np.ndarray, weights: np.ndarray) -> None:
-        temperature *= SHARPEN
-        self.temperature = temperature
-        self.counts = evidence.sampled_counts() + 0.25
-        classes = len(self.counts)
-        likelihood = calibrated(logits, temperature)
-        mix = np.full(classes, 1 / classes, np.float32)
-        for _ in range(EM_ROUNDS):
-            mix = (mix * ((weights / (likelihood @ mix)) @ likelihood) + 0.5) / (weights.sum() + classes / 2)
+    """`logits` are a random sample of the images to count, and `weights` how far each of them counts."""
+
+    def __init__(self, advisor: Advisor, logits: np.ndarray, weights: np.ndarray) -> None:
+        self.labeled = advisor.evidence.sampled_counts() + 0.25
+        self.measured = bool(len(advisor.held_out.labels))
+        classes = len(self.labeled)
+        self.temperature = SHARPEN * advisor.temperature
+        mix = _likeliest_mix(calibrated(logits, self.temperature), weights)
         self.reference = (1 - EVEN) * mix + EVEN / classes
-        posterior = calibrated(logits, temperature, mix) * weights[:, None]
-        members = posterior.sum(axis=0, dtype=float)
-        implied = (self.votes(logits).T @ posterior + 0.5 * np.eye(classes)) / (members + 0.5)
-        worth = 1 / (1 / MODEL_WORTH + 1 / (members + 0.5))
-        held = evidence.held_out()
-        held = held.take(random_rows(held))
-        seen = np.zeros((classes, classes))
+        if self.measured:
+            self.errors = self._measure(advisor, logits, calibrated(logits, self.temperature, mix) * weights[:, None])
+        else:
+            wrong = (1 - np.eye(classes)) / (classes - 1)
+            scatter = (1 - ASSUMED_ERROR) * np.eye(classes) + ASSUMED_ERROR * wrong
+            self.errors = Errors(np.eye(classes), scatter, np.full(classes, ASSUMED_LABELS))
+
+    def votes(self, logits: np.ndarray) -> np.ndarray:
+        if self.measured:
+            return calibrated(logits, self.temperature, self.reference)
+        return logits.argmax(axis=1)[:, None] == np.arange(len(self.labeled))
+
+    def shares(self, votes: np.ndarray, images: float, whole: np.ndarray | None = None) -> Shares:
+        """From the summed votes of `images` images. For a subfolder, `whole` is the mix of all the images."""
+        errors, observed = self.errors, votes / votes.sum()
+
+        def noise(shares: np.ndarray) -> np.ndarray:
+            # From the doubt about each column, and from the luck of these images' votes given their classes.
+            size = NOISE * (np.square(shares) / (errors.support + 1) + shares / images)
+            floor = (0.1 / images) ** 2 + 1e-12
+            return np.diag(errors.scatter @ size + floor) - (errors.scatter * size) @ errors.scatter.T
+
+        shares = infer_shares(observed, errors.confusion, noise, self._guesses(images, whole))
+        if self.measured:
+            return shares
+        # With no measure of the errors there is nothing to correct by: the tally stands, with wide intervals.
+        return Shares(observed, np.minimum(shares.low, observed), np.maximum(shares.high, observed))
+
+    def shares_of_few(self, logits: np.ndarray, whole: np.ndarray | None = None) -> Shares:
+        """For a handful of images, whose mean vote is far from Gaussian: each is judged in the light of the others."""
+        if self.measured:
+            likelihood = chances = calibrated(logits, self.temperature / SHARPEN).astype(float)
+            base = FEW_PRIOR * (1 / len(self.labeled) + (1 / len(self.labeled) if whole is None else whole)) / 2
+            for _ in range(5):
+                chances = likelihood * (base + np.maximum(chances.sum(axis=0) - chances, 0))
+                chances /= chances.sum(axis=1, keepdims=True)
+            chances = (chances + likelihood) / 2  # company can mislead, so it gets half the say
+        else:
+            chances = self.errors.scatter[logits.argmax(axis=1)]
+        counts = np.bincount(chances.argmax(axis=1), minlength=len(self.labeled))
+        mean, doubt = chances.sum(axis=0), (chances * (1 - chances)).sum(axis=0)
+        reach = 2 * np.sqrt(doubt + np.square(BIAS * doubt))
+        low, high = np.minimum(mean - reach, counts).clip(0), np.maximum(mean + reach, counts).clip(0, len(logits))
+        return Shares(counts / len(logits), low / len(logits), high / len(logits))
+
+    def _measure(self, advisor: Advisor, logits: np.ndarray, membership: np.ndarray) -> Errors:
+        held, classes = advisor.held_out, len(self.labeled)
+        members = membership.sum(axis=0, dtype=float) + 0.5
+        implied = (self.votes(logits).T @ membership + 0.5 * np.eye(classes)) / members
+        tested, seen = np.bincount(held.labels, minlength=classes), np.zeros((classes, classes))
         np.add.at(seen, held.labels, self.votes(held.logits))
-        self.support = worth + np.bincount(held.labels, minlength=classes)
-        self.confusion = (worth * implied + seen.T) / self.support
-        self.spread = (self.support * self.confusion + UNSEEN * self.reference[:, None]) / (self.support + UNSEEN)
+        worth = 1 / (1 / _worth(np.diag(implied), np.diag(seen), tested, members) + 1 / members)
+        support = worth + tested
+        confusion = (worth * implied + TRUST * seen.T) / (worth + TRUST * tested)
+        return Errors(confusion, (support * confusion + UNSEEN * self.reference[:, None]) / (support + UNSEEN), support)
 
-    def votes(self, logits):
-        return calibrated(logits, self.temperature, self.reference)
+    def _guesses(self, images: float, whole: np.ndarray | None) -> Guesses:
+        even = np.ones(len(self.labeled))
+        if not self.measured:
+            pairs = [(even, spread * even) for spread in SPREADS[-2:]]
+        elif whole is not None:  # it was estimated from these images too, so it is never trusted closely
+            pairs = [(whole, spread * even) for spread in SPREADS[2:]] + [(even, s * even) for s in SPREADS[-3:]]
+        else:
+            pairs = [(self.labeled**power, spread * even) for power in POWERS for spread in SPREADS]
+            pairs.append((self.labeled, (self.labeled + 0.5) ** -0.5))  # the labels as a random sample of the images
+        centres = np.array([centre / centre.sum() for centre, _ in pairs])
+        return Guesses(centres, np.sqrt(np.square([spread for _, spread in pairs]) + 1 / (images * centres + 1)))
 
-    def shares(self, votes: np.ndarray, images: float, whole=None) -> Shares:
-        def noise(shares):
-            weight = NOISE * (np.square(shares) / (self.support + 1) + shares / images)
-            c = self.spread
-            return np.diag(c @ weight + (0.1 / images) ** 2) - (c * weight) @ c.T
 
-        centres, spreads = [], []
-        for power in (1, 0.5, 0, -0.5, -1):
-            for spread in SPREADS:
-                centres.append(self.counts**power / (self.counts**power).sum())
-                spreads.append(np.full(len(self.counts), spread))
-        centres.append(centres[0])
-        spreads.append(np.sqrt(0.05**2 + 1 / (self.counts + 0.5)))
-        centres, spreads = np.array(centres), np.array(spreads)
-        spreads = np.sqrt(spreads**2 + 1 / (images * centres + 1))
-        return infer_shares(votes / votes.sum(), self.confusion, noise, Guesses(centres, spreads))
+def _likeliest_mix(likelihood: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """A few rounds of expectation maximisation (Saerens et al., 2002), with half an image added to each class."""
+    classes = likelihood.shape[1]
+    mix = np.full(classes, 1 / classes, np.float32)
+    for _ in range(10):
+        mix = (mix * ((weights / (likelihood @ mix)) @ likelihood) + 0.5) / (weights.sum() + classes / 2)
+    return mix
+
+
+def _worth(implied: np.ndarray, seen: np.ndarray, tested: np.ndarray, members: np.ndarray) -> float:
+    """The better the probabilities foretell each class's held-out recall, the more labels they are worth."""
+    implied, seen, members, tested = (column[tested > 0] for column in (implied, seen, members, tested))
+    options = np.geomspace(0.5, 200, 25)
+    pooled = (implied + (seen + 0.5) / (tested + 1)) / 2
+    variance = NOISE * pooled * (1 - pooled) * (1 / tested + 1 / members + 1 / (options[:, None] + 1))
+    fit = -(np.log(variance) + np.square(seen / tested - implied) / variance).sum(axis=1) / 2
+    return float(np.exp(softmax(fit - np.square(np.log(options / WORTH) / WORTH_SPREAD) / 2) @ np.log(options)))

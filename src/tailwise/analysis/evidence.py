@@ -17,6 +17,7 @@ from tailwise.data.decode import content_keys
 FILE_NAME = "evidence.npz"
 VERSION = 1
 POOL_SAMPLE = 50_000
+_ARRAYS = ("unseen_features", "unseen_logits", "declined")
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,9 @@ class Evidence:
     memorised: bool = False  # the features were trained on the labels, so labeled rows look easier than new images
     verdict: str = ""  # whether the pool helped, in a plain sentence or two; empty if that was not tested
     pool: Outputs | None = field(default=None, repr=False)  # a random sample; not saved
-    unseen: np.ndarray = field(default_factory=lambda: np.zeros(0))  # features of a few pool images, if `memorised`
+    # A few pool images, kept if `memorised`: they show what the features and logits of new images look like.
+    unseen_features: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    unseen_logits: np.ndarray = field(default_factory=lambda: np.zeros(0))
     declined: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint64))  # keys of suggestions left unlabeled
 
     def known_labels(self, keys: np.ndarray) -> np.ndarray:
@@ -77,7 +80,7 @@ class Evidence:
 
     def save(self, run: Path) -> None:
         about = {"version": VERSION, "classes": self.classes, "memorised": self.memorised, "verdict": self.verdict}
-        arrays: dict[str, Any] = {"about": json.dumps(about), "unseen": self.unseen, "declined": self.declined}
+        arrays: dict[str, Any] = {"about": json.dumps(about), **{name: getattr(self, name) for name in _ARRAYS}}
         for part, examples in {"labeled": self.labeled, "val": self.val}.items():
             if examples is not None:
                 arrays |= {f"{part}.{name}": column for name, column in vars(examples).items()}
@@ -97,7 +100,7 @@ class Evidence:
                     for part in ("labeled", "val")
                     if f"{part}.labels" in stored
                 }
-                return cls(**about, **parts, unseen=stored["unseen"], declined=stored["declined"])
+                return cls(**about, **parts, **{name: stored[name] for name in _ARRAYS})
         except UserError:
             raise
         except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile) as error:
@@ -135,9 +138,12 @@ def build_evidence(
     evidence = Evidence(list(dataset.classes), labeled, held, memorised, verdict, declined=declined)
     if pool is None or not len(pool.logits):
         return evidence
-    unseen = pool.features[:: 1 + len(pool.features) // 1000] if memorised else evidence.unseen
-    rows = pool_sample(len(dataset.pool)) if pool.rows is None else pool.rows
-    return replace(evidence, pool=replace(pool, rows=rows), unseen=np.asarray(unseen, np.float32))
+    if memorised:
+        few = np.random.default_rng(0).permutation(len(pool.logits))[:1000]
+        evidence = replace(evidence, unseen_features=pool.features[few], unseen_logits=pool.logits[few])
+    return replace(
+        evidence, pool=replace(pool, rows=pool_sample(len(dataset.pool)) if pool.rows is None else pool.rows)
+    )
 
 
 def _examples(catalog: Catalog, labels: Any, outputs: Outputs) -> Examples:

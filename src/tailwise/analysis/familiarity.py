@@ -5,44 +5,52 @@ import numpy as np
 from tailwise.analysis.evidence import Evidence
 
 FALSE_ALARMS = 0.05  # the share of ordinary images that the limit is set to flag
+NEAR_COPY = 0.15  # of the usual distance within a class; re-saved and slightly shifted copies fall below it
 MAX_ANCHORS = 4000
-MIN_EXAMPLES = 20  # fewer cannot place a limit
+MIN_EXAMPLES = 10  # fewer cannot place a limit
 CHUNK = 4096
+
+
+def directions(features: np.ndarray) -> np.ndarray:
+    features = np.asarray(features, np.float32)
+    return features / np.maximum(np.linalg.norm(features, axis=1, keepdims=True), 1e-12)
+
+
+def nearest_distances(features: np.ndarray, anchors: np.ndarray) -> np.ndarray:
+    """The cosine distance from each row to the nearest of `anchors`, which have length one."""
+    nearest = np.empty(len(features), np.float32)
+    for start in range(0, len(features), CHUNK):
+        part = slice(start, start + CHUNK)
+        nearest[part] = 1 - (directions(features[part]) @ anchors.T).max(axis=1)
+    return nearest
 
 
 class Familiarity:
     def __init__(self, evidence: Evidence) -> None:
-        labeled = evidence.labeled
-        rows = even_sample(labeled.labels, MAX_ANCHORS)
-        self.centre = labeled.features[rows].mean(axis=0)
-        self.anchors = self.directions(labeled.features[rows])
-        distances = 1 - self.anchors @ self.anchors.T
-        groups = labeled.groups[rows]
+        examples = evidence.labeled.take(even_sample(evidence.labeled.labels, MAX_ANCHORS))
+        self.anchors, labels, groups = directions(examples.features), examples.labels, examples.groups
+        between = 1 - self.anchors @ self.anchors.T
+        np.fill_diagonal(between, np.inf)
+        within = between[(labels[:, None] == labels) & np.isfinite(between)]
+        self.near_copy = NEAR_COPY * float(np.median(within if len(within) else between.min(axis=1)))
         # A new image has no burst or near-copy among the labels, so neither may set the limit.
-        distances[(groups[:, None] == groups) & (groups >= 0) | (distances < 1e-3)] = np.inf
-        np.fill_diagonal(distances, np.inf)
-        nearest = distances.min(axis=1)
-        samples = [nearest[np.isfinite(nearest)]]
-        if evidence.val is not None:
-            samples.append(self.distances(evidence.val.features[:MAX_ANCHORS]))
-        if len(evidence.unseen):  # trained-on labels huddle closer than new images do
-            samples.append(self.distances(evidence.unseen))
-        limits = [
-            np.quantile(part, 1 - FALSE_ALARMS, method="weibull") for part in samples if len(part) >= MIN_EXAMPLES
-        ]
-        self.limit = float(max(limits, default=np.inf))
-
-    def directions(self, features: np.ndarray) -> np.ndarray:
-        centred = np.asarray(features, np.float32) - self.centre
-        return centred / np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-12)
+        between[((groups[:, None] == groups) & (groups >= 0)) | (between < self.near_copy)] = np.inf
+        nearest = between.min(axis=1)
+        usable = np.isfinite(nearest) & ~examples.chosen
+        # Rare classes lie farther from their few labels, and may be common in the next folder.
+        samples = [(nearest[usable], np.bincount(labels)[labels[usable]] ** -0.5)]
+        for unseen in (evidence.unseen_features, [] if evidence.val is None else evidence.val.features[:MAX_ANCHORS]):
+            samples.append((self.distances(np.asarray(unseen)), np.ones(len(unseen))))
+        limits = [_upper_limit(*sample) for sample in samples if len(sample[0]) >= MIN_EXAMPLES]
+        self.limit = max(limits, default=np.inf)
 
     def distances(self, features: np.ndarray) -> np.ndarray:
-        """Cosine distance to the nearest labeled image."""
-        nearest = np.empty(len(features), np.float32)
-        for start in range(0, len(features), CHUNK):
-            part = slice(start, start + CHUNK)
-            nearest[part] = 1 - (self.directions(features[part]) @ self.anchors.T).max(axis=1)
-        return nearest
+        return nearest_distances(features, self.anchors)
+
+
+def _upper_limit(distances: np.ndarray, weights: np.ndarray) -> float:
+    level = min(1.0, (1 - FALSE_ALARMS) * (1 + 1 / len(distances)))  # the conformal correction for a small sample
+    return float(np.quantile(distances, level, weights=weights, method="inverted_cdf")) + 1e-5
 
 
 def even_sample(labels: np.ndarray, size: int) -> np.ndarray:
@@ -52,7 +60,9 @@ def even_sample(labels: np.ndarray, size: int) -> np.ndarray:
     return np.sort(order[np.argsort(rank, kind="stable")[:size]])
 
 
-def strangers(flagged: np.ndarray) -> float:
-    """How many of the flagged images false alarms cannot explain."""
-    expected = 2 * FALSE_ALARMS * len(flagged)
-    return max(0.0, float(flagged.sum() - expected - 2 * np.sqrt(expected)))
+def strangers(flagged: np.ndarray, labeled_images: int) -> float:
+    """How many flagged images to set apart: none while false alarms can explain them, then all above the usual rate."""
+    size, count = len(flagged), float(flagged.sum())
+    # The limit came from a sample, and the folder is one too.
+    chance = 2 * FALSE_ALARMS + 3 * np.sqrt(FALSE_ALARMS * (1 / max(size, 1) + 1 / labeled_images))
+    return count - FALSE_ALARMS * max(size - count, 1) if count > chance * size else 0.0

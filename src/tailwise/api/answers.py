@@ -4,6 +4,7 @@ import hashlib
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,7 +26,7 @@ from tailwise.data.sheets import prepare_output, write_csv
 from tailwise.inference.classifier import WEIGHTS, Classifier
 from tailwise.inference.export import export_onnx
 from tailwise.inference.predictions import write_predictions
-from tailwise.report.compose import UNMEASURED, record_fit
+from tailwise.report.compose import record_fit
 from tailwise.report.findings import sample_images, write_report
 
 if TYPE_CHECKING:
@@ -74,8 +75,8 @@ def predict_to_csv(
     identity = ascii((weights, classifier.classes, advisor.temperature, None if mix is None else mix.tolist()))
     digest = hashlib.sha256(identity.encode()).hexdigest()
     written = write_predictions(catalog, out, digest, predict, extra=("unfamiliar",), strict=strict)
-    if not advisor.measured:
-        log.warning("%s", UNMEASURED)
+    if advisor.caveat:
+        log.warning("%s", advisor.caveat)
     log.info("Wrote %s rows to %s.", f"{written.rows:,}", out)
 
 
@@ -153,9 +154,9 @@ def _mix(classifier: Classifier, advisor: Advisor, catalog: Catalog, prior: Prio
         raise UserError(f"The prior names {some(unknown)}, but the classes are {some(classifier.classes)}.")
     if missing := [repr(name) for name in classifier.classes if name not in prior]:
         raise UserError(f"The prior has no share for {some(missing)}. Give 0 to rule a class out.")
-    mix = np.array([prior[name] for name in classifier.classes], float)
+    mix = np.array([prior[name] if isinstance(prior[name], Real) else np.nan for name in classifier.classes], float)
     if not (np.isfinite(mix).all() and mix.min() >= 0 and mix.max() > 0):
-        raise UserError("The prior's shares must be finite, not negative, and not all zero.")
+        raise UserError("The prior's shares must be finite numbers, not negative, and not all zero.")
     return mix / mix.sum()
 
 
@@ -182,8 +183,8 @@ def _explain_count(advisor: Advisor, seen: Survey, whole: Census) -> None:
             "About %s were set apart, and the shares, which describe the rest, may be off. `suggest` will offer some.",
             *(f"{number:,.0f}" for number in (seen.unfamiliar[seen.readable].sum(), len(seen.readable), whole.apart)),
         )
-    if not advisor.measured:
-        log.warning("%s", UNMEASURED)
+    if advisor.caveat:
+        log.warning("%s", advisor.caveat)
 
 
 def _table(

@@ -37,7 +37,7 @@ class Survey:
 
     def census_taker(self, advisor: Advisor) -> CensusTaker:
         rows = self.distinct(self.readable)
-        return CensusTaker(advisor.evidence, advisor.temperature, self.logits, self.unfamiliar, self.known, rows)
+        return CensusTaker(advisor, self.logits, self.unfamiliar, self.known, rows)
 
 
 def survey(classifier: Classifier, advisor: Advisor, catalog: Catalog, *, keep_features: bool = False) -> Survey:

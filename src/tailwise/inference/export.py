@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from tailwise.core.errors import TrainingError, UserError
 from tailwise.core.files import atomic_path
+from tailwise.data.pixels import SCALING_RULE
 
 VERSION = 1
 TOLERANCE = 2e-3  # in probability
@@ -45,7 +46,7 @@ def export_onnx(network: nn.Module, classes: list[str], temperature: float, pixe
     model = _convert(module, torch.from_numpy(pixels[[0, -1]]))
     size = pixels.shape[1]
     about = {"format_version": VERSION, "classes": json.dumps(classes), "image_size": size}
-    about["resize"] = RESIZE_RULE.format(size=size)
+    about |= {"resize": RESIZE_RULE.format(size=size), "deep_pixels": SCALING_RULE}
     onnx.helper.set_model_props(model, {key: str(value) for key, value in about.items()})
     content = model.SerializeToString()
 

@@ -28,10 +28,6 @@ GALLERY = 18
 SAMPLES = 12
 SKIPPED_SHOWN = 500
 THIN_EVIDENCE = 20  # tested images
-UNMEASURED = (
-    "No held-out image has measured this model's errors, so its confidence is uncalibrated and the intervals of its "
-    "counts rest on an assumed error rate. Fit with --val to measure them."
-)
 
 
 def record_fit(
@@ -98,7 +94,7 @@ def _basis(evidence: Evidence, accuracy: Accuracy | None) -> str:
 
 
 def _warnings(advisor: Advisor, accuracy: Accuracy | None) -> list[str]:
-    warnings = [] if advisor.measured else [UNMEASURED]
+    warnings = [advisor.caveat] if advisor.caveat else []
     if accuracy is not None:
         if accuracy.tested.sum() < THIN_EVIDENCE:
             warnings.append("The evidence is too thin to score this model with any confidence. Label more images.")
@@ -164,7 +160,7 @@ def _pool(advisor: Advisor, catalog: Catalog, warnings: list[str]) -> dict[str, 
     size, classes = len(pool.rows), evidence.classes
     distances = advisor.familiarity.distances(pool.features)
     unfamiliar, rows = distances > advisor.familiarity.limit, np.arange(size)
-    census = CensusTaker(evidence, advisor.temperature, pool.logits, unfamiliar, np.full(size, -1), rows).whole
+    census = CensusTaker(advisor, pool.logits, unfamiliar, np.full(size, -1), rows).whole
     tally = np.bincount(pool.logits.argmax(axis=1), minlength=len(classes))
     if census.apart:
         warnings.append(
@@ -182,9 +178,9 @@ def _pool(advisor: Advisor, catalog: Catalog, warnings: list[str]) -> dict[str, 
     fresh = rows[~np.array(catalog.chosen, bool)[pool.rows]]
     picks = choose(advisor, pool.features, pool.logits, distances, fresh, census.mix(), GALLERY)
     source = "the whole pool" if size == len(catalog) else f"a random {size:,} of the pool's images"
-    how = "corrected for the model's errors" if advisor.measured else "with an assumed rate of errors"
+    how = "corrected for the model's errors" if len(advisor.held_out.labels) else "without correction"
     return {
         "mix": mix,
-        "mix_basis": f"Estimated from {source}, {how}; the plain tally of predictions stands beside it.",
+        "mix_basis": f"Estimated from {source}, {how}.",
         "suggestions": thumbnails(catalog, pool.rows[[pick.row for pick in picks]], [pick.reason for pick in picks]),
     }
