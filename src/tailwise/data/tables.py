@@ -21,7 +21,7 @@ _READERS = dict.fromkeys((".csv", ".tsv", ".tab", ".txt"), read_csv) | dict.from
 TABLE_SUFFIXES = (*_READERS, ".parquet")
 _HEADINGS = {  # in order of preference, without case, spaces or underscores
     "path": ("path", "filepath", "imagepath", "filename", "file", "image"),
-    "label": ("label", "labels", "class", "classname"),
+    "label": ("label", "labels", "class", "classname", "finelabel"),
     "group": ("group",),
     "guess": ("guess",),
     "reason": ("reason",),
