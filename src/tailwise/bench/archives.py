@@ -194,7 +194,7 @@ def _members(sources: list[Path], wanted: set[str]) -> Iterator[tuple[str, IO[by
 def _load_batch(file: IO[bytes]) -> Any:
     """A batch is a pickled dictionary or, for ImageNet, also an .npz file."""
     data = io.BytesIO(file.read())
-    if data.getbuffer()[:2] == b"PK":
+    if data.getvalue().startswith(b"PK"):
         with np.load(data, allow_pickle=False) as arrays:
             return {name: arrays[name] for name in ("data", "labels")}
     return _ArrayUnpickler(data, encoding="latin1").load()

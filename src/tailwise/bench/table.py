@@ -166,7 +166,7 @@ def _latex(table: Table) -> str:
     """Needs the booktabs package."""
 
     def escaped(text: str) -> str:
-        return text.translate(str.maketrans(_LATEX))  # type: ignore[arg-type]
+        return text.translate(str.maketrans(_LATEX))
 
     header, *rows = (" & ".join(map(escaped, line)) + r" \\" for line in (table.header, *table.rows))
     caption = escaped(" ".join([f"{table.title}.", *table.notes]))
