@@ -1,5 +1,5 @@
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -24,6 +24,8 @@ class CDMAD(Part):
     conflicts: ClassVar[dict[str, str]] = dict.fromkeys(
         ("fixmatch", "simpro"), "cdmad has a consistency loss of its own, with soft labels and no threshold"
     )
+    # At full weight, soft labels without a threshold drag a linear head below what the labels alone give.
+    pretrained_defaults: ClassVar[dict[str, Any]] = {"weight": 0.25}
     feeds = (Feed("blank", "any", "blank"),)
 
     def refine(self, guess: Guess, batch: Batch) -> Guess:

@@ -7,6 +7,12 @@ from torch import Tensor
 from tailwise.core.priors import reverse_by_rank
 from tailwise.methods import Part, Run, Stage, register, setting
 
+GENERATION = "generation"
+
+
+def generations(run: Run) -> list[Stage]:
+    return [stage for stage in run.stages if stage.name.startswith(GENERATION)]
+
 
 @register("crest")
 class CReST(Part):
@@ -17,7 +23,7 @@ class CReST(Part):
 
     @dataclass(frozen=True, kw_only=True)
     class Config:
-        generations: int = setting(5, 1)
+        generations: int = setting(5, 1)  # G
         alpha: float = setting(1 / 3, 0)  # α, as in the paper; the released programs take its reciprocal
 
     requires = ("fixmatch",)
@@ -26,15 +32,15 @@ class CReST(Part):
     )
 
     def plan(self, stages: list[Stage]) -> list[Stage]:
-        (main,) = stages
+        *earlier, main = stages
         count = min(self.config.generations, main.steps)
-        return [
-            replace(main, name=f"generation {n + 1}", steps=(main.steps + n) // count, reset=n > 0)
+        return earlier + [
+            replace(main, name=f"{GENERATION} {n + 1}", steps=(main.steps + n) // count, reset=n > 0 or main.reset)
             for n in range(count)
         ]
 
     def enter(self, run: Run) -> None:
-        if self.name in run.stage.parts and run.stage.reset:
+        if run.stage in generations(run)[1:]:
             pool = self.task.unlabeled_rows
             rows, labels = self.promoted(run.logits(pool).cpu())
             run.set_labeled(

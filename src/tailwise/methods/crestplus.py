@@ -5,6 +5,7 @@ from torch import nn
 
 from tailwise.core.priors import normalise
 from tailwise.methods import Batch, Guess, Part, Run, Step, Task, register, setting
+from tailwise.methods.crest import generations
 
 EPSILON = 1e-6
 
@@ -31,9 +32,8 @@ class CReSTPlus(Part):
         self.window = nn.Buffer(normalise(torch.ones(task.capped(config.window, 0.02), task.num_classes)))
 
     def enter(self, run: Run) -> None:
-        generations = [stage for stage in run.stages if self.name in stage.parts]
-        if run.stage in generations:
-            power = 1 - (1 - self.config.least_power) * generations.index(run.stage) / max(len(generations) - 1, 1)
+        if run.stage in (stages := generations(run)):
+            power = 1 - (1 - self.config.least_power) * stages.index(run.stage) / max(len(stages) - 1, 1)
             self.target.copy_(normalise(self.task.prior**power))
             self.window.fill_(1 / self.task.num_classes)
 

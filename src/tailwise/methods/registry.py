@@ -3,17 +3,22 @@
 import importlib
 import importlib.util
 import pkgutil
+import re
 import sys
+import traceback
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import TypeVar
+
+from torch import nn
 
 from tailwise.core.errors import UserError
 from tailwise.methods.part import Part
 
 PartType = TypeVar("PartType", bound=type[Part])
 SUPERVISED = "supervised"  # the standard head alone: a method with no part
+RESERVED = (SUPERVISED, "train", "engine", "augment")  # a part's name is also its section of the settings
 ABLATIONS = {  # the rows of the ACR paper's Table 5, and the switch that each turns off
     "acr w/o sample mask principle": "acr.mask_principle",
     "acr w/o adaptive la": "acr.adaptive",
@@ -27,6 +32,10 @@ _PARTS: dict[str, type[Part]] = {}
 
 def register(name: str) -> Callable[[PartType], PartType]:
     def add(part: PartType) -> PartType:
+        if not re.fullmatch(r"[a-z][a-z0-9_-]*", name) or name in RESERVED or hasattr(nn.ModuleDict(), name):
+            raise UserError(
+                f"A method cannot be called {name!r}. Use lower-case letters, digits, - and _, and a new word."
+            )
         if name in _PARTS and _PARTS[name].__module__ != part.__module__:
             raise UserError(f"A method called {name!r} exists already. Give yours another name.")
         part.name = name
@@ -51,7 +60,14 @@ def load_plugin(path: str | Path) -> None:
         raise UserError(f"The plugin {path} is not a Python file.")
     registered()
     sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    try:
+        spec.loader.exec_module(module)
+    except UserError:
+        raise
+    except Exception as error:
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == spec.origin]
+        place = f" at line {lines[-1]}" if lines else ""
+        raise UserError(f"The plugin {path} failed{place}: {type(error).__name__}: {error}") from error
 
 
 def implied_settings(method: str) -> dict[str, bool]:

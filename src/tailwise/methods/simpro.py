@@ -23,7 +23,7 @@ class SimPro(Part):
     class Config:
         tau: float = setting(2.0, 0)  # multiplies both log priors; published as 1 for 100 classes or more
         pool_ratio: int = setting(8, 1)  # μ: the pool images that are counted for each labeled one
-        momentum: float = setting(0.9, 0, 1)  # of both priors
+        momentum: float = setting(0.9, 0, 1)  # of both priors, from epoch to epoch
         refresh_every: int = setting(500, 1)  # steps of an epoch; at most 1/86 of the run
 
     uses_pool = True
