@@ -94,13 +94,13 @@ def test_only_an_excess_of_unfamiliar_images_is_set_apart():
 
 
 def test_subfolders_get_their_own_mix_down_to_one_image():
-    world = Blobs(3, 4)
+    world = Blobs(3, 5)
     parts = [[400, 20, 0], [10, 30, 300], [0, 1, 0]]
     counter = taker(world.advisor([60, 30, 15]), np.concatenate([world.draw(counts)[1] for counts in parts]))
     for counts, rows in zip(parts, np.split(np.arange(761), [420, 760]), strict=True):
         shares, truth = counter.part(rows).shares, np.array(counts) / sum(counts)
         assert covers(shares, truth).all()
-        assert shares.share == pytest.approx(truth, abs=0.04 if len(rows) > 1 else 0.3)
+        assert shares.share == pytest.approx(truth, abs=0.02)
 
 
 def test_with_nothing_held_out_the_tally_stands_with_wide_intervals():
