@@ -10,7 +10,7 @@ from tailwise.analysis.metrics import scores
 from tailwise.api import answers
 from tailwise.core.devices import pick_device
 from tailwise.core.errors import UserError
-from tailwise.core.progress import log
+from tailwise.core.progress import log, progress
 from tailwise.data.labels import some
 from tailwise.data.listing import list_labeled
 from tailwise.inference.classifier import Classifier
@@ -54,9 +54,11 @@ class Model:
         index = {name: number for number, name in enumerate(known + unknown)}
         labels = np.array([index[label] for label in catalog.labels])
         predictions, errors = np.zeros(len(catalog), np.int64), []
-        for scored in self.classifier.scores(catalog):
-            predictions[scored.rows] = scored.logits.argmax(1)
-            errors += scored.errors
+        with progress("Scoring", len(catalog)) as bar:
+            for scored in self.classifier.scores(catalog):
+                predictions[scored.rows] = scored.logits.argmax(1)
+                errors += scored.errors
+                bar.update(len(scored.rows))
         unreadable = {catalog.where(row): error for row, error in enumerate(errors) if error}
         readable = np.array([not error for error in errors])
         if not readable.any():

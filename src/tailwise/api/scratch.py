@@ -1,14 +1,18 @@
 """`--mode scratch`: a small network trained from random weights."""
 
+import time
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
+import torch
 
 from tailwise.analysis.evidence import Outputs, build_evidence, pool_sample
 from tailwise.api.job import Fitted, Job, validation
 from tailwise.augment.views import AugmentConfig
 from tailwise.core.errors import UserError
 from tailwise.core.progress import log
+from tailwise.core.records import PAPER_STEPS
 from tailwise.data.store import decode_dataset
 from tailwise.encoders.image import scratch_body, scratch_encoder
 from tailwise.inference.classifier import Classifier
@@ -16,63 +20,89 @@ from tailwise.inference.network import Network
 from tailwise.methods.composite import configure
 from tailwise.sources.pixels import PixelSource
 from tailwise.training.loop import train
-from tailwise.training.recipe import Engine, Recipe
+from tailwise.training.pacing import paced
+from tailwise.training.presets import LARGE_STEP_COST, preset
+from tailwise.training.recipe import Engine
 from tailwise.training.trainer import Setup, Trainer
 
 IMAGE_SIZE = 32
+POOL_SHOWN = 2000  # images that the report describes when time is limited
+CLOSING_SHARE, CLOSING_SECONDS = 0.01, 8.0  # of a time limit, kept for scoring, saving and the report
 
 
 def fit_scratch(job: Job) -> Fitted:
-    options, settings = job.options, job.settings
-    if options.recipe not in (None, "paper"):
-        raise UserError(f"--recipe must be paper, not {options.recipe!r}.")
-    method = options.method or ("acr" if len(job.dataset.pool) else "la")
-    network, size = options.model or "wrn-28-2", options.img_size or IMAGE_SIZE
-    parameters = sum(parameter.numel() for parameter in scratch_body(network).parameters())
+    options, settings, name = job.options, job.settings, job.options.recipe or "fast"
+    chosen, size = preset(name), options.img_size or IMAGE_SIZE
+    method = options.method or (chosen.method if len(job.dataset.pool) else "la")
     parts = configure(method, settings)
     if not len(job.dataset.pool) and any(part.uses_pool for part in parts):
         raise UserError(f"{method} learns from unlabeled images. Give some with --unlabeled, or use --method la.")
-    recipe = settings.apply("train", replace(Recipe(), steps=options.steps or Recipe().steps))
+    steps = options.steps or (PAPER_STEPS if name == "paper" or job.deadline else _default_steps(job))
+    recipe = settings.apply("train", replace(chosen.recipe, steps=steps))
     augment, engine = settings.apply("augment", AugmentConfig()), settings.apply("engine", Engine())
-    job.begin({"method": method, "network": network, "parameters": parameters, "img_size": size})
+    settings.reject_unused()
+    _parameters(options.model or chosen.network)  # an unknown name is refused before the images are decoded
 
     dataset, store, val = decode_dataset(job.dataset, size)
     source = PixelSource(store, job.device, augment)
-    log.info("Training %s on %s from scratch, at %d pixels, on %s.", method, network, size, job.device)
     setup = Setup(
         source=source,
         labels=dataset.labels,
         num_classes=len(dataset.classes),
-        make_encoder=lambda: scratch_encoder(network, store),
+        make_encoder=partial(scratch_encoder, chosen.network, store),
         parts=parts,
         recipe=recipe,
         engine=engine,
         seed=options.seed,
     )
-    trainer, history = train(setup, job.out, monitor=validation(val, dataset), deadline=job.deadline)
+    deadline = job.deadline and job.deadline - CLOSING_SECONDS - CLOSING_SHARE * (job.deadline - time.monotonic())
+    network = options.model or (job.earlier_plan or {}).get("network")
+    if not network:
+        timed = deadline and chosen.large_network and not options.steps
+        network = chosen.network_for(paced(setup, deadline).recipe.steps / LARGE_STEP_COST if timed else recipe.steps)
+    job.begin({"recipe": name, "method": method, "network": network, "img_size": size})
+    log.info("Training %s on %s from scratch, at %d pixels, on %s.", method, network, size, job.device)
+    setup = replace(setup, make_encoder=partial(scratch_encoder, network, store))
+    trainer, history = train(setup, job.out, monitor=validation(val, dataset), deadline=deadline)
 
-    num_labeled = len(dataset.labels)
+    summary = {
+        "method": method,
+        "recipe": name,
+        "network": f"{network} from scratch, {_parameters(network):,} parameters, {size} pixels",
+        "steps": trainer.steps_taken,
+        "training seconds": history[-1]["seconds"],
+        "weights": "the weight average after the last step",
+    }
+    verdict = ""
+    if len(dataset.pool) and not any(part.uses_pool for part in trainer.method.active(trainer.stage)):
+        verdict = "The pool was not used." + (" A run this short gains more from the labels." * (method == "quota"))
+    labeled, shown = np.arange(len(dataset.labels)), pool_sample(len(dataset.pool))
+    if deadline and len(shown) > POOL_SHOWN:
+        shown = np.sort(np.random.default_rng(0).choice(shown, POOL_SHOWN, replace=False))
     evidence = build_evidence(
         dataset,
-        _outputs(trainer, store, np.arange(num_labeled)).features,
+        _outputs(trainer, store, labeled).features,
         memorised=True,
         val=None if val is None else _outputs(trainer, val, np.arange(len(val))),
-        pool=_outputs(trainer, store, num_labeled + pool_sample(len(dataset.pool))),
+        pool=replace(_outputs(trainer, store, len(labeled) + shown), rows=shown),
+        verdict=verdict,
     )
     model = Network(trainer.learner.average.encoder, trainer.final_head())  # type: ignore[arg-type]
+    classifier = Classifier(dataset.classes, size, model, network, job.device)
     return Fitted(
-        classifier=Classifier(dataset.classes, size, model, network, job.device),
-        dataset=dataset,
-        evidence=evidence,
-        summary={
-            "method": method,
-            "network": f"{network} from scratch, {parameters:,} parameters, {size} pixels",
-            "steps": trainer.total_steps,
-            "training seconds": history[-1]["seconds"],
-            "weights": "the weight average after the last step",
-        },
-        previews=source.previews(),
+        classifier=classifier, dataset=dataset, evidence=evidence, summary=summary, previews=source.previews()
     )
+
+
+def _default_steps(job: Job) -> int:
+    """More for more images, up to 0.6 PFLOP on a processor and 8 on a GPU."""
+    images = len(job.dataset.labeled) + len(job.dataset.pool)
+    return int(np.clip(2.5 * images, 600, 26_000) if job.device.type == "cuda" else np.clip(0.6 * images, 600, 6000))
+
+
+def _parameters(network: str) -> int:
+    with torch.device("meta"):
+        return sum(parameter.numel() for parameter in scratch_body(network).parameters())
 
 
 def _outputs(trainer: Trainer, items: np.ndarray, rows: np.ndarray) -> Outputs:

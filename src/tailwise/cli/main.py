@@ -47,7 +47,7 @@ def main(arguments: list[str] | None = None) -> None:
     except OSError as error:
         if error.errno in PATH_ERRORS:
             _fail(f"{error.strerror}: {error.filename}", 2)
-        if error.errno == errno.ENOSPC:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             _fail("The disk is full. Finished work is kept: free some space and repeat, with --resume for a fit.", 1)
         raise
 

@@ -9,10 +9,11 @@ import torch
 from torch import Tensor, nn
 
 from tailwise.core.errors import UserError
+from tailwise.encoders.quick import SMALLEST_SIDE, QuickNet
 from tailwise.encoders.resnet import SmallResNet50
 from tailwise.encoders.wide_resnet import WideResNet
 
-STATISTICS_PIXELS = 10_000_000
+STATISTICS_PIXELS = 1_000_000
 
 
 class ImageEncoder(nn.Module):
@@ -26,8 +27,10 @@ class ImageEncoder(nn.Module):
         self.std = nn.Buffer(torch.tensor(list(std)))
 
     def forward(self, pixels: Tensor) -> Tensor:
-        # The permuted view is channels-last already.
-        return self.body(((pixels / 255 - self.mean) / self.std).permute(0, 3, 1, 2)).float()
+        return self.body(self.normalised(pixels)).float()
+
+    def normalised(self, pixels: Tensor) -> Tensor:
+        return ((pixels / 255 - self.mean) / self.std).permute(0, 3, 1, 2)  # a view that is channels-last already
 
 
 def scratch_body(name: str) -> nn.Module:
@@ -39,7 +42,12 @@ def scratch_body(name: str) -> nn.Module:
         if depth < 10 or depth % 6 != 4:
             raise UserError(f"A Wide ResNet's depth is 10, 16, 22, 28 and so on, not {depth}.")
         return WideResNet(depth, widen)
-    raise UserError(f"Unknown network {name!r}. From scratch there are wrn-DEPTH-WIDTH, as in wrn-28-2, and resnet50.")
+    if match := re.fullmatch(r"quick-(6|9|12)-([1-9]\d*)", name):
+        return QuickNet(*map(int, match.groups()))
+    raise UserError(
+        f"Unknown network {name!r}. From scratch there are quick-DEPTH-WIDTH with a depth of 6, 9 or 12, as in "
+        "quick-6-64; wrn-DEPTH-WIDTH, as in wrn-28-2; and resnet50."
+    )
 
 
 def scratch_encoder(name: str, store: np.ndarray) -> ImageEncoder:
@@ -49,4 +57,9 @@ def scratch_encoder(name: str, store: np.ndarray) -> ImageEncoder:
     shares, values = counts / counts[0].sum(), np.arange(256) / 255
     mean = shares @ values
     std = np.sqrt((shares * (values - mean[:, None]) ** 2).sum(1)).clip(0.01)
-    return ImageEncoder(scratch_body(name), mean.tolist(), std.tolist())
+    encoder = ImageEncoder(scratch_body(name), mean.tolist(), std.tolist())
+    if isinstance(encoder.body, QuickNet):
+        if store.shape[1] < SMALLEST_SIDE:
+            raise UserError(f"{name} needs an --img-size of {SMALLEST_SIDE} or more.")
+        encoder.body.fit_stem(encoder.normalised(torch.tensor(sample)))
+    return encoder

@@ -13,9 +13,9 @@ from torch import nn
 from tailwise.core.devices import autocast, compute_dtype, inference_batch
 from tailwise.core.errors import UserError
 from tailwise.core.files import atomic_path, read_json, write_json
-from tailwise.core.progress import progress
 from tailwise.data.catalog import Catalog
 from tailwise.data.decode import decode_batches
+from tailwise.data.pixels import SCALING_RULE
 from tailwise.encoders.image import ImageEncoder, scratch_body
 from tailwise.inference.network import Network
 
@@ -55,12 +55,10 @@ class Classifier:
             yield from Embedder(self.network.encoder.body, self.device).stream(catalog)
             return
         batch_size, dtype = inference_batch(self.device, 3 * self.size**2), compute_dtype(self.device)
-        with progress("Predicting", len(catalog)) as bar:
-            for rows, pixels, errors in decode_batches(catalog, self.size, batch_size):
-                with autocast(self.device, dtype):
-                    features = self.network.features(torch.from_numpy(pixels).to(self.device))
-                yield rows, features.cpu().numpy(), errors
-                bar.update(len(rows))
+        for rows, pixels, errors in decode_batches(catalog, self.size, batch_size):
+            with autocast(self.device, dtype):
+                features = self.network.features(torch.from_numpy(pixels).to(self.device))
+            yield rows, features.cpu().numpy(), errors
 
     def save(self, folder: Path) -> None:
         encoder = self.network.encoder
@@ -71,6 +69,7 @@ class Classifier:
         preprocessing = {
             "size": self.size,
             "resize": RESIZE,
+            "deep_pixels": SCALING_RULE,
             "mean": encoder.mean.tolist(),
             "std": encoder.std.tolist(),
         }

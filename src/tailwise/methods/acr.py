@@ -25,11 +25,11 @@ class ACR(Part):
         warmup: int = setting(3000, 0)  # steps before the estimate moves; at most 30% of the run
         refresh_every: int = setting(500, 1)  # at most 2% of the run
         # Table 5's ablations. The sixth is train.labeled_in_pool.
-        mask_principle: bool = True
-        adaptive: bool = True
-        adjust_balanced_targets: bool = True
-        balanced_softmax: bool = True
-        balanced_gradients: bool = True
+        mask_principle: bool = True  # either guess's confidence keeps an image, Eq. 8
+        adaptive: bool = True  # off: τ(t) stays where it starts
+        adjust_balanced_targets: bool = True  # off: the balanced head's pseudo-labels are not adjusted
+        balanced_softmax: bool = True  # off: plain cross-entropy in Eq. 3
+        balanced_gradients: bool = True  # off: the balanced head does not train the encoder
 
     requires = ("fixmatch",)
     uses_pool = True

@@ -40,9 +40,9 @@ class Layout:
     def of(stage: Stage, parts: list[Part], recipe: Recipe) -> "Layout":
         feeds = [Feed("labeled", "labeled", recipe.labeled_view)]
         strong_views = recipe.strong_views if any(part.uses_pool for part in parts) else 0
-        if strong_views:
+        if any(part.uses_pool and not part.stores_targets for part in parts):
             feeds.append(Feed("weak", "pool", "weak", "live" if recipe.weak_gradients else "detached"))
-            feeds += [Feed(f"strong{view}", "pool", "strong") for view in range(strong_views)]
+        feeds += [Feed(f"strong{view}", "pool", "strong") for view in range(strong_views)]
         feeds += dict.fromkeys(feed for part in parts for feed in part.feeds)
         if stage.frozen:
             feeds = [feed._replace(encoder="averaged") for feed in feeds]
@@ -52,6 +52,11 @@ class Layout:
 
     def size(self, view: str) -> int:
         return sum(size for feed, size in zip(self.feeds, self.sizes, strict=True) if feed.view == view)
+
+    @property
+    def work(self) -> int:
+        """What a step costs, in forward passes of one image. A backward pass costs two."""
+        return sum(size * (3 if f.encoder == "live" else 1) for f, size in zip(self.feeds, self.sizes, strict=True))
 
     def split(self, values: Tensor) -> dict[str, Tensor]:
         return {feed.name: piece for feed, piece in zip(self.feeds, values.split(list(self.sizes)), strict=True)}
@@ -72,13 +77,15 @@ class Draws:
         task: Task,
         recipe: Recipe,
         labeled: tuple[Tensor, Tensor],
+        pool: Tensor,
         seed: tuple[int, ...],
     ) -> None:
         self.source, self.layout, self.stage, self.task, self.recipe = source, layout, stage, task, recipe
         self.rows, self.labels = (values.numpy() for values in labeled)
         self.seed = seed
         self.labeled_order = Passes(len(self.rows), (*seed, 1))
-        self.pool_order = Passes(len(task.pool_rows), (*seed, 2)) if task.pool_rows else None
+        self.pool = pool.numpy()
+        self.pool_order = Passes(len(pool), (*seed, 2)) if len(pool) else None
         self._chunk_number = -1
 
     def __getitem__(self, number: int) -> Draw:
@@ -115,7 +122,7 @@ class Draws:
             rows = random.integers(self.task.num_rows, size=count)
         elif kind == "pool":
             assert self.pool_order is not None
-            rows = self.task.pool_rows.start + self.pool_order.take(start, count)
+            rows = self.pool[self.pool_order.take(start, count)]
         else:
             plain = kind == "labeled"
             picks = self.labeled_order.take(start, count) if plain else class_balanced(self.labels, count, random)

@@ -1,5 +1,6 @@
 """A run's metrics log and checkpoint."""
 
+import io
 import json
 import pickle
 from pathlib import Path
@@ -32,8 +33,10 @@ class Journal:
 
     def save(self, state: dict[str, Any]) -> None:
         if self.writes_to:
-            with atomic_path(self.writes_to / CHECKPOINT) as partial, partial.open("wb") as file:
-                torch.save({"version": VERSION, "history": json.dumps(self.history), **state}, file)
+            content = io.BytesIO()  # torch.save would report a full disk as a RuntimeError
+            torch.save({"version": VERSION, "history": json.dumps(self.history), **state}, content)
+            with atomic_path(self.writes_to / CHECKPOINT) as partial:
+                partial.write_bytes(content.getbuffer())
 
     def restore(self) -> dict[str, Any] | None:
         """The last checkpoint, if there is one. The log is cut back to it."""

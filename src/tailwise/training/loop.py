@@ -52,16 +52,16 @@ class _Pace:
     """Keeps to a deadline by skipping ahead in the schedule, so that the rate still ends where it should."""
 
     def __init__(self, trainer: Trainer, deadline: float | None, seconds_before: float) -> None:
-        self.start, self.first, self.last = time.monotonic(), trainer.steps_done, trainer.total_steps
+        self.start, self.first, self.last = time.monotonic(), trainer.work_done, sum(trainer.stage_work)
         self.seconds_before = seconds_before
         self.budget = math.inf if deadline is None else max(deadline - seconds_before - self.start, 1e-3)
 
     def seconds(self) -> float:
         return self.seconds_before + time.monotonic() - self.start
 
-    def steps_behind(self, done: int) -> int:
+    def steps_behind(self, trainer: Trainer) -> int:
         due = self.first + (self.last - self.first) * (time.monotonic() - self.start) / self.budget
-        return max(0, int(due) - done)
+        return max(0, int(due - trainer.work_done) // trainer.layout.work)
 
 
 def _run(trainer: Trainer, journal: Journal, monitor: Monitor | None, end: int, pace: _Pace) -> None:
@@ -70,8 +70,9 @@ def _run(trainer: Trainer, journal: Journal, monitor: Monitor | None, end: int, 
     saved_at = time.monotonic()
     with progress("Training", end, "step", trainer.steps_done) as bar, _held_signals() as signals:
         while (before := trainer.steps_done) < end:
+            trainer.prepare()
             due = time.monotonic() - saved_at >= engine.checkpoint_seconds
-            skip, stop, due = ranks.highest(pace.steps_behind(before), bool(signals), due)  # type: ignore[assignment]
+            skip, stop, due = ranks.highest(pace.steps_behind(trainer), bool(signals), due)  # type: ignore[assignment]
             trainer.advance(skip)
             done = trainer.steps_done
             bar.update(done - before)

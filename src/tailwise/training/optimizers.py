@@ -1,12 +1,13 @@
 """The optimizers of a run. Rates are device tensors, since a captured Python number would never change again."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from tailwise.methods.composite import Method
+from tailwise.training.muon import Muon, update_filters
 from tailwise.training.recipe import Recipe
 
 
@@ -21,18 +22,23 @@ class Optimizers:
                 self.all.append(torch.optim.Adam(_groups(part.parameters(), rate, decay, False), **options))
                 apart.update(part.parameters())
         heads = [parameter for parameter in method.parameters() if parameter not in apart]
+        muon = recipe.optimizer == "muon"
+        filters = _groups((p for p in encoder.parameters() if muon and p.ndim == 4), recipe.rate, 0.0, False)
+        others = [p for p in encoder.parameters() if not (muon and p.ndim == 4)]
         groups = [
-            *_groups(encoder.parameters(), recipe.rate, recipe.weight_decay, recipe.decay_biases),
+            *_groups(others, recipe.rate * (recipe.bias_rate if muon else 1), recipe.weight_decay, recipe.decay_biases),
             *_groups(heads, recipe.rate * recipe.head_rate, recipe.weight_decay, recipe.decay_biases),
         ]
-        self.full_rates = torch.tensor([group["lr"] for group in groups], device=device)
+        self.full_rates = torch.tensor([group["lr"] for group in groups + filters], device=device)
         self.rates = self.full_rates.clone()
-        for group, rate_now in zip(groups, self.rates, strict=True):
+        for group, rate_now in zip(groups + filters, self.rates, strict=True):
             group["lr"] = rate_now
-        if recipe.optimizer == "adamw":
-            self.all.append(torch.optim.AdamW(groups, betas=(recipe.momentum, 0.999), **options))
-        else:
+        if recipe.optimizer == "sgd":
             self.all.append(torch.optim.SGD(groups, momentum=recipe.momentum, nesterov=True, fused=True))
+        else:
+            self.all.append(torch.optim.AdamW(groups, betas=(recipe.momentum, 0.999), **options))
+        if filters:
+            self.all.append(Muon(filters, recipe.momentum, device))
         self._allocate()
 
     def _allocate(self) -> None:
@@ -51,6 +57,12 @@ class Optimizers:
         for optimizer in self.all:
             optimizer.step()
             optimizer.zero_grad()
+
+    def compile_with(self, wrap: Callable[[Any], Any]) -> None:
+        """The others are fused already."""
+        for optimizer in self.all:
+            if isinstance(optimizer, Muon):
+                optimizer.update = wrap(update_filters)
 
     def state(self) -> list[Tensor]:
         return [value for optimizer in self.all for state in optimizer.state.values() for value in state.values()]

@@ -26,7 +26,7 @@ def paced(setup: Setup, deadline: float | None = None) -> Setup:
     if deadline is None and engine.compile != "auto":
         return replace(setup, engine=engine)
     trainer = Trainer(replace(setup, engine=replace(engine, compile="off")))
-    needed = _seconds_per_step(trainer) * trainer.total_steps
+    needed = _seconds_per_step(trainer) * sum(trainer.stage_work) / trainer.layouts[0].work
     available = float("inf") if deadline is None else max(deadline - time.monotonic(), 0)
     (worth_it,) = ranks.highest(min(needed, available) > WORTH_COMPILING.get(kind, float("inf")))
     if engine.compile == "auto":

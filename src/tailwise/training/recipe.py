@@ -22,9 +22,10 @@ class Recipe:
     labeled_in_pool: bool = True
     threshold: float = setting(0.95, 0, 1)
 
-    optimizer: Literal["sgd", "adamw"] = "sgd"
+    optimizer: Literal["sgd", "adamw", "muon"] = "sgd"  # muon: for the filters, with AdamW for the rest
     rate: float = setting(0.03, 0)
     head_rate: float = setting(1.0, 0)  # the heads' rate, as a multiple of `rate`
+    bias_rate: float = setting(1.0, 0)  # the same for the encoder's biases, with muon
     momentum: float = setting(0.9, 0.01, 0.999)
     weight_decay: float = setting(5e-4, 0)
     decay_biases: bool = False  # and batch norm

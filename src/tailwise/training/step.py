@@ -37,6 +37,7 @@ class TrainingStep:
         self.encode = wrap(self._encode)
         self.losses = wrap(self._losses)
         self.observe = wrap(method.observe)
+        learner.optimizers.compile_with(wrap)
         self.names: list[str] = []
         self.totals = torch.zeros(0)  # of the metrics in `names`, then the number of steps, since they were last read
 
@@ -89,8 +90,7 @@ class TrainingStep:
         metrics = {"loss": loss.detach(), **{f"loss_{name}": term.detach() for name, term in terms.items()}}
         if len(pseudo_labels):
             metrics["mask_rate"] = (pseudo_labels >= 0).float().mean()
-        extra = {name: values.detach() for name, values in batch.extra.items()}
-        return loss, metrics, batch._replace(features=batch.features.map(Tensor.detach), extra=extra), pseudo_labels
+        return loss, metrics, self._batch({name: each.detach() for name, each in features.items()}, draw), pseudo_labels
 
     def _batch(self, features: dict[str, Tensor], draw: Draw) -> Batch:
         layout, named = self.layout, {}
@@ -104,11 +104,11 @@ class TrainingStep:
         return Batch(
             features=Views(labeled, named.pop("weak", labeled[:0]), torch.stack(strong or [labeled[:0]])),
             labels=labels["labeled"],
-            pool_rows=rows.get("weak", draw.rows[:0]),
+            pool_rows=rows.get("strong0", draw.rows[:0]),
             extra=named,
             balanced_labels=balanced[0] if balanced else draw.labels[:0],
             labeled_noise=noise["labeled"],
-            pool_noise=noise.get("weak", noise["labeled"][:0]),
+            pool_noise=noise.get("strong0", noise["labeled"][:0]),
             labeled_prior=self.labeled_prior,
             number=draw.clock[0],
             progress=draw.clock[1],

@@ -21,6 +21,8 @@ from tailwise.training.learner import Learner, Model, seeded_model
 from tailwise.training.recipe import Engine, Recipe
 from tailwise.training.step import TrainingStep
 
+SMALL_STAGE = 0.1  # a stage with less than this share of the work is not worth compiling
+
 
 @dataclass(frozen=True, kw_only=True)
 class Setup:
@@ -74,15 +76,27 @@ class Trainer:
         self.method = self.learner.live.method
         self.stages = [stage for stage in self.method.plan() if stage.steps > 0]
         self.total_steps = sum(stage.steps for stage in self.stages)
+        self.layouts = [Layout.of(stage, self.method.active(stage), setup.recipe) for stage in self.stages]
+        self.stage_work = [stage.steps * layout.work for stage, layout in zip(self.stages, self.layouts, strict=True)]
         self.labels = torch.tensor(setup.labels, dtype=torch.int64)
         self.labeled = (torch.arange(len(self.labels)), self.labels)
+        self.pool = torch.arange(self.method.task.pool_rows.start, len(self.source))
         self.stage_index, self.stage, self.number = -1, self.stages[0], 0
+        self.steps_taken = 0  # fewer than `steps_done` if a time limit made it skip
         self._open_totals: Tensor | None = None
         self._run_step: Callable[[Draw], None] | None = None
 
     @property
     def steps_done(self) -> int:
         return sum(stage.steps for stage in self.stages[: max(self.stage_index, 0)]) + self.number
+
+    @property
+    def layout(self) -> Layout:
+        return self.layouts[max(self.stage_index, 0)]
+
+    @property
+    def work_done(self) -> int:
+        return sum(self.stage_work[: max(self.stage_index, 0)]) + self.number * self.layout.work
 
     def prepare(self) -> None:
         """Be ready to take the next step: enter its stage, and compile and capture it, if that is still to do."""
@@ -91,20 +105,23 @@ class Trainer:
         if self._run_step is not None:
             return
         setup, stage = self.setup, self.stage
-        layout = Layout.of(stage, self.method.active(stage), setup.recipe)
         prior = normalise(torch.bincount(self.labeled[1], minlength=setup.num_classes).float()).to(self.device)
-        wrap = accelerate.compiled if self.compile else accelerate.eager
-        seed = (setup.seed, self.stage_index)
-        self.draws = Draws(self.source, layout, stage, self.method.task, setup.recipe, self.labeled, seed)
+        compiling = self.compile and self.stage_work[self.stage_index] >= SMALL_STAGE * sum(self.stage_work)
+        wrap, layout = accelerate.compiled if compiling else accelerate.eager, self.layout
+        self.draws = self._draws()
         self._run_step = self.step = TrainingStep(self.learner, self.source, stage, layout, prior, self.dtype, wrap)
         # Collectives are left out of graphs: that pairing has not been tested.
         if self.device.type == "cuda" and setup.engine.graphs and ranks.count() == 1:
             self._run_step = accelerate.CapturedStep(self.step, self.draws[self.number])
-        elif self.compile or self._open_totals is not None:
+        elif compiling or self._open_totals is not None:
             accelerate.rehearse(self.step, self.draws[self.number], 1)
         if self._open_totals is not None:
             self.step.totals.copy_(self._open_totals)
             self._open_totals = None
+
+    def _draws(self) -> Draws:
+        recipe, seed = self.setup.recipe, (self.setup.seed, self.stage_index)
+        return Draws(self.source, self.layout, self.stage, self.method.task, recipe, self.labeled, self.pool, seed)
 
     def _enter_next_stage(self) -> None:
         self.stage_index += 1
@@ -120,6 +137,7 @@ class Trainer:
         self.prepare()
         assert self._run_step is not None
         self._run_step(self.draws[self.number])
+        self.steps_taken += 1
         before, self.number = self.number, min(self.number + 1 + skip, self.stage.steps)
         for part in self.method.active(self.stage):
             if part.refresh_every and self.number // part.refresh_every > before // part.refresh_every:
@@ -129,19 +147,24 @@ class Trainer:
     def state(self) -> dict[str, Any]:
         return {
             "tensors": [tensor.cpu() for tensor in self.learner.state()],
-            "position": (self.stage_index, self.number),
+            "position": (self.stage_index, self.number, self.steps_taken),
             "labeled": self.labeled,
+            "pool": self.pool,
             "totals": self.step.totals.cpu(),
         }
 
     def load(self, state: dict[str, Any]) -> None:
         self.learner.load(state["tensors"])
-        self.stage_index, self.number = state["position"]
-        self.stage, self.labeled = self.stages[self.stage_index], state["labeled"]
+        self.stage_index, self.number, self.steps_taken = state["position"]
+        self.stage, self.labeled, self.pool = self.stages[self.stage_index], state["labeled"], state["pool"]
         self._open_totals, self._run_step = state["totals"], None
 
     def set_labeled(self, rows: Tensor, labels: Tensor) -> None:
         self.labeled = (rows.cpu(), labels.cpu())
+
+    def set_pool(self, rows: Tensor) -> None:
+        self.pool = rows.cpu()
+        self.draws = self._draws()
 
     @torch.no_grad()
     def encode(self, items: np.ndarray, rows: np.ndarray | None = None) -> Tensor:

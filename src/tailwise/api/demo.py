@@ -1,0 +1,57 @@
+"""A whole job on scikit-learn's handwritten digits, cut to a long tail with a reversed pool."""
+
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.datasets import load_digits
+
+from tailwise.api.fit import fit
+from tailwise.data.catalog import Catalog
+from tailwise.data.splits import draw, long_tail
+
+# ACR comes first, so that a folder that cannot take its run is refused at once.
+METHODS = {"ACR": "acr", "FixMatch": "fixmatch", "labels only": "la"}
+TEST_IMAGES = 50  # of each digit
+SETTINGS = {"augment.flip": False, "augment.cutout": False, "train.labeled_batch": 32, "train.pool_batch": 64}
+
+
+@dataclass(frozen=True)
+class Demo:
+    labeled: list[int]  # images of each digit
+    pool: list[int]
+    scores: dict[str, dict[str, Any]]
+
+
+def run_demo(out: Path | None = None, *, seed: int = 0, device: str = "auto", steps: int = 500) -> Demo:
+    digits = load_digits()
+    pixels = (255 - digits.images * 255 / 16).astype(np.uint8)
+    labeled_counts, pool_counts = long_tail(40, 10, 20), long_tail(120, 10, 1 / 20)
+    random = np.random.default_rng(seed)
+    test_rows, rest = draw(digits.target, np.full(10, TEST_IMAGES), labeled_counts + pool_counts, random)
+    labeled_rows, pool_rows = (rest[rows] for rows in draw(digits.target[rest], labeled_counts, pool_counts, random))
+    images = Catalog.from_memory(list(pixels), [str(digit) for digit in digits.target])
+    labeled, test = images.take(labeled_rows), images.take(test_rows)
+    pool = Catalog.from_memory(list(pixels[random.permutation(pool_rows)]))
+
+    scores = {}
+    with tempfile.TemporaryDirectory() as scratch:
+        for title, method in METHODS.items():
+            model = fit(
+                labeled,
+                pool,
+                out=out if out and method == "acr" else Path(scratch) / method,
+                val=test,
+                mode="scratch",
+                method=method,
+                model="quick-6-16",
+                img_size=16,
+                steps=steps,
+                seed=seed,
+                device=device,
+                set=SETTINGS,
+            )
+            scores[title] = model.evaluate(test)
+    return Demo(labeled_counts.tolist(), pool_counts.tolist(), dict(reversed(scores.items())))
