@@ -1,26 +1,36 @@
-"""From embeddings to a linear head for equal classes."""
+"""From embeddings to a linear head for equal classes: with the pool, without it, and the better of the two."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 
-from tailwise.probe.logistic import Rows, fit_logistic
-from tailwise.probe.space import Space
+from tailwise.probe.folds import Labels
+from tailwise.probe.heads import Head, labels_only
+from tailwise.probe.mix import familiar_rows
+from tailwise.probe.tailwind import tailwind
+from tailwise.probe.verdict import Comparison, compare
+
+NO_POOL = "There was no pool, so the saved model uses the labels alone."
+FOREIGN_POOL = "No image of the pool is like the labeled ones, so the saved model uses the labels alone."
 
 
-@dataclass(frozen=True)
-class Learned:
-    weight: np.ndarray  # [classes, width], over the raw features
-    bias: np.ndarray
-    out_of_fold: np.ndarray  # logits of the labeled rows; NaN where a row could not be held out
-    pool_mix: np.ndarray | None
-    verdict: str
+@dataclass(frozen=True, kw_only=True)
+class Learned(Head):
+    """The head that was kept, and how it was chosen."""
 
-    def logits(self, features: np.ndarray) -> np.ndarray:
-        return features @ self.weight.T + self.bias
+    baseline: Head  # from the labels alone
+    pool_mix: np.ndarray | None = None
+    comparison: Comparison | None = None
+    verdict: str = NO_POOL
 
 
+def pool_limit(classes: int) -> int:
+    """How many pool rows are worth learning from. It also bounds the time and memory of a fit."""
+    return int(np.clip(200 * classes, 12_000, 40_000))
+
+
+@torch.no_grad()
 def learn(
     features: np.ndarray,
     labels: np.ndarray,
@@ -30,20 +40,25 @@ def learn(
     *,
     chosen: np.ndarray | None = None,
 ) -> Learned:
-    """`labels` run from 0, with no class missing. Rows with equal `groups` of 0 or more are held out together."""
-    raw, y = torch.tensor(features, dtype=torch.float32), torch.tensor(labels, dtype=torch.int64)
-    space = Space.of(raw, 0.25, 384)
-    z, targets = space(raw), torch.nn.functional.one_hot(y).float()
+    """`labels` run from 0, with no class missing. Rows with equal `groups` of 0 or more are held out together.
 
-    def fit(rows: torch.Tensor) -> torch.Tensor:
-        return fit_logistic([Rows(z[rows], targets[rows], targets[rows].sum(0).clamp_min(0.5).log())], 4.0, 30)
-
-    folds = np.empty(len(y), int)
-    folds[np.lexsort((np.random.default_rng(seed).random(len(y)), labels))] = np.arange(len(y)) % 5
-    folds[np.bincount(labels)[labels] < 2] = -1
-    out_of_fold = torch.full_like(targets, torch.nan)
-    for fold in range(5):
-        held = torch.from_numpy(folds == fold)
-        out_of_fold[held] = z[held] @ fit(~held)
-    weight, bias = space.unfold(fit(y >= 0))
-    return Learned(weight.numpy(), bias.numpy(), out_of_fold.numpy(), None, "")
+    `pool` may be a memory map of any length: a random sample of it is read.
+    """
+    held = Labels.of(labels, groups, chosen, seed)
+    baseline = labels_only(features, held)
+    if pool is None or not len(pool):
+        return Learned(**vars(baseline), baseline=baseline)
+    sample = np.random.default_rng(seed).permutation(len(pool))[: pool_limit(len(held.counts))]
+    pool = pool[sample]
+    pool = pool[familiar_rows(features, held, baseline, pool)]
+    if not len(pool):
+        return Learned(**vars(baseline), baseline=baseline, verdict=FOREIGN_POOL)
+    head, mix = tailwind(features, held, pool, baseline)
+    comparison = compare(baseline.out_of_fold, head.out_of_fold, held)
+    return Learned(
+        **vars(head if comparison.prefers_pool else baseline),
+        baseline=baseline,
+        pool_mix=mix,
+        comparison=comparison,
+        verdict=comparison.verdict(comparison.prefers_pool),
+    )

@@ -14,6 +14,10 @@ class Rows(NamedTuple):
     targets: Tensor  # [rows, classes]; a row's sum is its weight in the loss
     offset: Tensor  # added to the logits: the log of the rows' mix, so that the head comes out right for equal classes
 
+    @classmethod
+    def of(cls, features: Tensor, targets: Tensor) -> "Rows":
+        return cls(features, targets, (targets.sum(0) + 0.01).log())
+
 
 def fit_logistic(sets: Sequence[Rows], penalty: float, steps: int, start: Tensor | None = None) -> Tensor:
     """The [features, classes] head that minimises the summed cross-entropy plus penalty / 2 · ‖weights‖²."""
@@ -38,7 +42,8 @@ def fit_logistic(sets: Sequence[Rows], penalty: float, steps: int, start: Tensor
             shares = logits.softmax(1)
             normalisers = logits.amax(1) - shares.amax(1).log()
             loss += normalisers @ mass[:, 0] - (pull * head).sum() - pull[-1] @ rows.offset
-            gradient += rows.features.T @ shares.mul_(mass) - pull
+            # The floor keeps out denormal numbers, which would slow the product tenfold.
+            gradient += rows.features.T @ shares.clamp_(min=1e-15).mul_(mass) - pull
         point.grad = gradient * scale
         return loss
 

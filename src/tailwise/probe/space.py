@@ -2,10 +2,15 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
 LENGTH = 10.0  # of a typical vector
+WHITENING = 0.25  # from 0, which keeps the axes' own lengths, to 1, which makes them equal
+WIDTH = 320
+SAMPLE = 6000
+_CHUNK = 8192
 
 
 @dataclass(frozen=True)
@@ -14,22 +19,40 @@ class Space:
     basis: Tensor
 
     @classmethod
-    def of(cls, sample: Tensor, whitening: float, width: int) -> "Space":
-        """The sample's leading principal axes. `whitening` runs from 0, their own lengths, to 1, all equal."""
-        centre = sample.mean(0)
-        centred = sample - centre
-        centred /= (unit := centred.abs().max().clamp_min(1e-30))
-        variances, axes = torch.linalg.eigh(centred.T @ centred / len(sample))
+    def of(cls, sample: np.ndarray, classes: int) -> "Space":
+        """The sample's leading principal axes, the largest last."""
+        centred = torch.tensor(sample, dtype=torch.float32)
+        centred -= (centre := centred.mean(0))
+        centred /= (unit := centred.abs().max().clamp_min(1e-20))
+        width = min(WIDTH + classes // 4, *centred.shape)
+        if centred.shape[1] > 2048:
+            with torch.random.fork_rng(devices=[]):
+                torch.default_generator.manual_seed(0)
+                _, lengths, axes = torch.svd_lowrank(centred, width)
+            variances, axes = lengths.flip(0).square() / len(sample), axes.flip(1)
+        else:
+            variances, axes = torch.linalg.eigh(centred.T @ centred / len(sample))
         variances, axes = variances[-width:].clamp_min(0), axes[:, -width:]
-        gains = (variances + 0.1 * variances.mean() + 1e-12) ** (-whitening / 2)
+        gains = (variances + 0.1 * variances.mean() + 1e-12) ** (-WHITENING / 2)
         gains *= LENGTH / (variances @ gains.square()).sqrt().clamp_min(1e-6)
         return cls(centre, axes * gains / unit)
 
-    def __call__(self, features: Tensor) -> Tensor:
+    def __call__(self, features: np.ndarray) -> Tensor:
         """Coordinates, then a constant 1 for the bias."""
-        return torch.nn.functional.pad((features - self.centre) @ self.basis, (0, 1), value=1.0)
+        coordinates = torch.ones(len(features), self.basis.shape[1] + 1)
+        for start in range(0, len(features), _CHUNK):
+            chunk = torch.tensor(features[start : start + _CHUNK], dtype=torch.float32)
+            coordinates[start : start + _CHUNK, :-1] = (chunk - self.centre) @ self.basis
+        return coordinates
 
-    def unfold(self, head: Tensor) -> tuple[Tensor, Tensor]:
-        """The weight and bias that give the same logits from raw features."""
-        weight = self.basis @ head[:-1]
-        return weight.T.contiguous(), head[-1] - self.centre @ weight
+    def unfold(self, heads: Tensor) -> Tensor:
+        """[..., features + 1, classes] heads that give the same logits from raw features. The last row is the bias."""
+        weights = self.basis @ heads[..., :-1, :]
+        return torch.cat([weights, heads[..., -1:, :] - self.centre[None] @ weights], dim=-2)
+
+    def fold(self, heads: Tensor) -> Tensor:
+        """The inverse of `unfold`. What a head reads from axes outside this space is lost."""
+        weights = heads[..., :-1, :]
+        lengths = self.basis.norm(dim=0)
+        inside = (self.basis / lengths).T @ weights / lengths[:, None]
+        return torch.cat([inside, heads[..., -1:, :] + self.centre[None] @ weights], dim=-2)

@@ -1,0 +1,45 @@
+"""What is in the pool: which images belong to the task, and in what mix of classes."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tailwise.analysis.advisor import Advisor
+from tailwise.analysis.counting import Counter
+from tailwise.analysis.evidence import Evidence, Examples
+from tailwise.analysis.familiarity import Familiarity, strangers
+from tailwise.probe.folds import Labels
+from tailwise.probe.heads import Head
+
+BENEFIT_OF_DOUBT = 0.1  # of a share's upper bound, added to it: a class taken for absent could learn nothing
+
+
+def familiar_rows(features: np.ndarray, labels: Labels, baseline: Head, pool: np.ndarray) -> np.ndarray:
+    """All rows, unless more of them are unlike any labeled image than false alarms can explain."""
+    known = Familiarity(_evidence(features, labels, baseline))
+    flagged = known.distances(pool) > known.limit
+    return np.flatnonzero(~flagged) if strangers(flagged, len(features)) else np.arange(len(pool))
+
+
+def estimate_mix(features: np.ndarray, labels: Labels, baseline: Head, logits: np.ndarray) -> Tensor:
+    """From the labels-only head's logits of the pool, corrected by its out-of-fold errors as `count` does."""
+    counter = Counter(Advisor(_evidence(features, labels, baseline)), logits, np.ones(len(logits), np.float32))
+    shares = counter.shares(counter.votes(logits).sum(0, dtype=float), len(logits))
+    mix = torch.tensor(shares.share + BENEFIT_OF_DOUBT * shares.high + 0.1 / len(logits), dtype=torch.float32)
+    return mix / mix.sum()
+
+
+def matching_gains(shares: Tensor, mix: Tensor) -> Tensor:
+    """A factor for each class with which the rows, each scaled to sum to one, average to `mix` (Sinkhorn's method)."""
+    gains = mix
+    for _ in range(10):
+        gains = mix * len(shares) / ((1 / (shares @ gains)) @ shares)
+        gains /= gains.max()
+        gains.clamp_(min=1e-12)
+    return gains
+
+
+def _evidence(features: np.ndarray, labels: Labels, head: Head) -> Evidence:
+    keys = np.zeros(len(features), np.uint64)
+    examples = Examples(features, head.out_of_fold, labels.classes, labels.groups, labels.chosen, keys)
+    return Evidence([""] * len(labels.counts), examples)
