@@ -11,7 +11,7 @@ from typing import Any, Literal
 from tailwise.augment.views import AugmentConfig
 from tailwise.bench.cells import Cell
 from tailwise.bench.paper import ABLATIONS
-from tailwise.bench.recipes import Named, paper_recipe, published_recipe
+from tailwise.bench.recipes import FEATURES, Named, paper_recipe, published_recipe
 from tailwise.core.errors import UserError
 from tailwise.core.settings import Settings, setting
 from tailwise.methods.composite import Parts, configure
@@ -127,7 +127,7 @@ class RunSpec:
     def _recipe(self) -> Named:
         parts = resolve(self.combination)
         if self.protocol.mode == "probe":
-            return Named("features", "", {"engine.compile": "off", "train.steps": 600})
+            return Named("features", "", FEATURES)
         if self.protocol.recipe == "published":
             return published_recipe(self.cell, {part.name for part in parts}, any(part.uses_pool for part in parts))
         return paper_recipe(self.cell)

@@ -53,6 +53,14 @@ CPE = {
 }
 CPE_CIFAR100 = {"cpe.medium_from": 0.35, "cpe.tail_from": 0.7}
 CDMAD = ADAM | {"train.rate": 0.0015, "train.labeled_batch": 32, "train.norm_momentum": 0.001}
+# Linear heads on cached features. A step takes about a millisecond, which compiling would never repay.
+FEATURES = {
+    "train.steps": 600,
+    "train.rate": 0.3,
+    "train.schedule": "cosine",
+    "train.strong_views": 1,
+    "engine.compile": "off",
+}
 
 
 class Named(NamedTuple):
