@@ -207,6 +207,8 @@ def test_a_missing_extra_is_named(monkeypatch, module, data, extra):
 def test_too_many_pixels_are_refused_from_the_header(side):
     with pytest.raises(UnreadableImage, match="limit of 250 megapixels"):
         decode_image(png(side, side, 8, 2, []), 8)
+    with pytest.raises(UnreadableImage, match="a side"):
+        decode_image(png(1, side * 100, 8, 2, []), 8)
 
 
 @pytest.mark.filterwarnings("error")

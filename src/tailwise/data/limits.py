@@ -6,6 +6,7 @@ MAX_IMAGES = 10_000_000
 MAX_CLASSES = 10_000
 MAX_LABEL_LENGTH = 255
 MAX_PIXELS = 250_000_000
+MAX_SIDE = 1_000_000  # resizing needs memory for each row and column, however few the pixels
 MAX_FILE_BYTES = 2**31
 MAX_WORKBOOK_BYTES = 2**29  # unpacked; a full sheet of paths and labels takes about half of this
 
@@ -22,3 +23,5 @@ def limit_rows(count: int, source: object) -> None:
 def limit_pixels(width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
         raise UnreadableImage(f"{width} x {height} pixels is over the limit of {MAX_PIXELS // 10**6} megapixels")
+    if max(width, height) > MAX_SIDE:
+        raise UnreadableImage(f"{width} x {height} pixels is over the limit of {MAX_SIDE:,} a side")
