@@ -9,6 +9,7 @@ from tailwise.bench.protocol import RunSpec, make_protocol, parse_seeds
 from tailwise.bench.sweep import plan
 from tailwise.core.errors import UserError
 from tailwise.methods.registry import registered, resolve
+from tailwise.training.presets import PRESETS
 
 
 def config(cell, method, **options):
@@ -119,6 +120,12 @@ def test_published_recipes():
     assert settings("cifar100", "cpe", "cpe.tail_from", "train.steps") == [0.7, 262_144]
     assert config("cifar100", "acr", recipe="published").model == "wrn-28-8"
     assert config("cifar100", "acr", recipe="published", model="wrn-28-2").model == "wrn-28-2"
+
+
+@pytest.mark.parametrize("name", PRESETS)
+def test_the_shared_recipes_are_those_of_fit(name):
+    preset, found = PRESETS[name], config("cifar10", "daso", recipe=name)
+    assert (found.recipe, found.model) == (preset.recipe, preset.network_for(preset.recipe.steps))
 
 
 def test_one_recipe_for_all_uses_no_knowledge_of_the_pool():

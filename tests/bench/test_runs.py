@@ -242,3 +242,21 @@ def test_the_commands_write_their_files(finished, tmp_path, capsys):
     assert bench("list") == 0
     assert "stl10-n450-r20\n    fixmatch                    64.0 +/- 2.27" in capsys.readouterr().out
     assert json.loads((reference(finished) / "run.json").read_text())["summary"]["pool_mix"][-1] == 20 / 44
+
+
+def test_cached_features(colours, tmp_path):
+    import timm
+    from safetensors.torch import save_file
+
+    from tailwise.bench import inputs
+
+    torch.manual_seed(0)
+    save_file(timm.create_model("test_resnet").state_dict(), backbone := tmp_path / "test_resnet.safetensors")
+    options = ["--data", colours, "--out", tmp_path, "--mode", "probe", "--model", backbone, "--img-size", 32]
+    options += ["--steps", 40, "--seeds", 0, "--device", "cpu"]
+    embedder = inputs._embedder(str(backbone), 32, torch.device("cpu"))
+    for method in ("supervised", "acr"):
+        assert bench("run", CELL, "--method", method, *options) == 0
+        assert embedder.computed == 26 + 44 + 32  # each image once, whatever the number of runs
+    assert min(result.score() for result in results(tmp_path)) > 90
+    assert results(tmp_path)[0].record["settings"]["acr.tau"] == 1

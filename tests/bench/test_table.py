@@ -4,7 +4,7 @@ import json
 import pytest
 
 from tailwise.bench.results import find_results
-from tailwise.bench.table import View, render
+from tailwise.bench.table import View, narrowed, render
 from tailwise.core.errors import UserError
 
 CELL = "cifar100-n50-m400-r10-reversed"
@@ -103,3 +103,16 @@ def test_a_run_never_counts_twice(tmp_path):
 def test_no_runs(tmp_path):
     with pytest.raises(UserError, match="no runs"):
         table(tmp_path / "absent")
+
+
+def test_narrowing(tmp_path):
+    for method in ("acr", "acr acr.tau=1", "fixmatch+daso", "from-a-plugin", "acr-no-adaptive-la"):
+        write_run(tmp_path, 0, [50], method=method)
+
+    def kept(cells, methods):
+        return sorted(run.method for run in narrowed(find_results([tmp_path]), cells, methods)["One"])
+
+    assert kept(["table3"], ["acr"]) == ["acr", "acr acr.tau=1"]
+    assert kept([], ["daso,from-a-plugin", "ablations"]) == ["acr-no-adaptive-la", "fixmatch+daso", "from-a-plugin"]
+    with pytest.raises(UserError, match="no runs"):
+        kept(["table1"], [])

@@ -76,6 +76,8 @@ class Corpus:
         classes = [name for number, name in enumerate(self.classes) if number not in unknown]
         train, test = self.train.take(labeled), self.test.take(indices(self.test.labels, classes) >= 0)
         unlabeled = self.unlabeled if own_pool else self.train.take(pool)
+        if not len(unlabeled) or not len(test):
+            raise UserError(f"{cell.name} leaves no images for the {'test set' if len(unlabeled) else 'pool'}.")
         dataset = Dataset(
             classes, train, indices(train.labels, classes), unlabeled, test, indices(test.labels, classes)
         )

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from tailwise.bench.cells import Cell
+from tailwise.bench.paper import expand
 from tailwise.bench.results import TEST_FEATURES, Result
 from tailwise.bench.table import Groups, grouped, spread
 from tailwise.core.errors import UserError
@@ -35,6 +36,7 @@ def draw_all(
     if out.exists() and not out.is_dir():
         raise UserError(f"--out {out} is a file. Name a folder.")
     present = {result.method for results in protocols.values() for result in results}
+    methods, (baseline, *_) = expand(methods, present), expand([baseline], {*present, *METHODS}) or [""]
     if unknown := sorted(set(methods) - present):
         raise UserError(f"There are no runs of {unknown[0]}. The methods here: {', '.join(sorted(present))}.")
     methods, drawn = methods or METHODS, False

@@ -1,7 +1,7 @@
 """The ACR paper's tables as data, and the names of methods and of groups of cells."""
 
 import csv
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
@@ -74,7 +74,7 @@ def groups() -> dict[str, dict[Cell, list[str]]]:
 
 def select(cells: Sequence[str], methods: Sequence[str] = ()) -> list[tuple[Cell, str]]:
     """The pairs to run. With no methods named, each cell gets those that the paper has for it, or else ACR."""
-    chosen = [name for word in methods for name in _method_group(word)]
+    chosen = expand(methods)
     pairs = []
     for word in cells:
         if word in groups():
@@ -88,11 +88,14 @@ def select(cells: Sequence[str], methods: Sequence[str] = ()) -> list[tuple[Cell
     return list(dict.fromkeys(pairs))
 
 
-def _method_group(word: str) -> list[str]:
-    named = {"paper": paper_methods(), "ablations": list(ABLATIONS)}
-    if word == "all":
-        return every_method()
-    return named[word] if word in named else [canonical(word)]
+def expand(methods: Sequence[str], known: Collection[str] = ()) -> list[str]:
+    """The methods that names and groups stand for. `known` names stand as they are, so a table needs no plugin."""
+    named = {"paper": paper_methods, "ablations": ABLATIONS.keys, "all": lambda: known or every_method()}
+    words = (word.strip() for text in methods for word in text.split(",") if word.strip())
+    found: list[str] = []
+    for word in words:
+        found += named[word]() if word in named else [word if word in known else canonical(word)]
+    return found
 
 
 def every_method() -> list[str]:

@@ -11,15 +11,16 @@ from typing import Any, Literal
 from tailwise.augment.views import AugmentConfig
 from tailwise.bench.cells import Cell
 from tailwise.bench.paper import ABLATIONS
-from tailwise.bench.recipes import FEATURES, Named, paper_recipe, published_recipe
+from tailwise.bench.recipes import FEATURES, Named, paper_recipe, preset_recipe, published_recipe
 from tailwise.core.errors import UserError
 from tailwise.core.settings import Settings, setting
 from tailwise.methods.composite import Parts, configure
 from tailwise.methods.registry import registered, resolve
 from tailwise.sources.features import NoiseConfig
+from tailwise.training.presets import PRESETS
 from tailwise.training.recipe import Engine, Recipe
 
-RECIPES = ("paper", "published")
+RECIPES = (*PRESETS, "published")
 SplitSeed = int | Literal["seed", "file"]
 
 
@@ -130,7 +131,9 @@ class RunSpec:
             return Named("features", "", FEATURES)
         if self.protocol.recipe == "published":
             return published_recipe(self.cell, {part.name for part in parts}, any(part.uses_pool for part in parts))
-        return paper_recipe(self.cell)
+        if self.protocol.recipe == "paper":
+            return paper_recipe(self.cell)
+        return preset_recipe(self.protocol.recipe, self.protocol.steps)
 
     def identity(self, config: Config, data: str) -> dict[str, dict[str, Any]]:
         """What a run records about itself, and must repeat to be resumed or skipped."""

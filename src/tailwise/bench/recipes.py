@@ -1,8 +1,10 @@
 """The recipe that each published figure was trained with, as settings on top of the ACR paper's."""
 
+from dataclasses import asdict
 from typing import Any, NamedTuple
 
 from tailwise.bench.cells import Cell
+from tailwise.training.presets import PRESETS
 
 # The DASO paper's, from which the baselines of Tables 1 to 3 come.
 DASO = {
@@ -74,6 +76,13 @@ def paper_recipe(cell: Cell) -> Named:
     if cell.dataset == "imagenet127":  # its test set is long-tailed too
         return Named("ACR", "resnet50", {"acr.tau": 0.5})
     return Named("ACR", "wrn-28-2", {})
+
+
+def preset_recipe(name: str, steps: int | None) -> Named:
+    """One of `fit`'s."""
+    preset = PRESETS[name]
+    settings = {f"train.{key}": value for key, value in asdict(preset.recipe).items()}
+    return Named(name, preset.network_for(steps or preset.recipe.steps), settings)
 
 
 def published_recipe(cell: Cell, parts: set[str], uses_pool: bool) -> Named:

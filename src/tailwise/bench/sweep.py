@@ -90,7 +90,7 @@ def _spread(
                     outcome = future.result()
                 except BrokenProcessPool:
                     outcome = note_failure(place.out / spec.path, TrainingError("Its process was killed."))
-                if outcome.status == "failed":  # a CUDA error would fail every later run of that process
+                if outcome.status == "failed" or not waiting:  # after a CUDA error, a process is of no more use
                     workers.pop(slot).shutdown()
                 if waiting:
                     start(slot)

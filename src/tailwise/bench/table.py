@@ -8,7 +8,7 @@ from itertools import product
 from typing import NamedTuple
 
 from tailwise.bench.cells import Cell
-from tailwise.bench.paper import ABLATIONS, paper_methods, published_figure
+from tailwise.bench.paper import ABLATIONS, expand, paper_methods, published_figure, select
 from tailwise.bench.results import HEADS, LAST, METRIC_NAMES, RULES, Result
 from tailwise.core.errors import UserError
 from tailwise.data.sheets import csv_line
@@ -51,6 +51,23 @@ def render(protocols: dict[str, list[Result]], form: str, view: View) -> str:
         return _csv(protocols, view)
     build, write = _grid if view.rule else _listing, _markdown if form == "markdown" else _latex
     return "\n".join(write(build(title, grouped(results), view)) for title, results in protocols.items())
+
+
+def narrowed(
+    protocols: dict[str, list[Result]], cells: Sequence[str], methods: Sequence[str]
+) -> dict[str, list[Result]]:
+    """The runs of the named cells or tables, and of the named methods. Naming none keeps all."""
+    wanted_cells = {cell for cell, _ in select(cells)} if cells else None
+    wanted_methods = set(expand(methods, {run.method.split()[0] for runs in protocols.values() for run in runs}))
+
+    def keep(run: Result) -> bool:
+        return (not wanted_cells or run.cell in wanted_cells) and (
+            not methods or run.method.split()[0] in wanted_methods
+        )
+
+    if not (kept := {title: chosen for title, runs in protocols.items() if (chosen := list(filter(keep, runs)))}):
+        raise UserError("There are no runs of those cells and methods.")
+    return kept
 
 
 def cell_order(cell: Cell) -> tuple[object, ...]:

@@ -76,8 +76,7 @@ def run(
         split_seed=split_seed,
         overrides=overrides or (),
     )
-    methods = [name.strip() for names in method or () for name in names.split(",") if name.strip()]
-    specs = plan(cells, methods, parse_seeds(seeds), protocol, plugin or ())
+    specs = plan(cells, method or (), parse_seeds(seeds), protocol, plugin or ())
     typer.echo(f"{len(specs)} run{'s' * (len(specs) > 1)}. {protocol.title}.", err=True)
     if dry_run:
         typer.echo("\n".join(str(out / spec.path) for spec in specs))
@@ -97,6 +96,8 @@ def run(
 
 def table(
     folders: Folders = None,
+    cell: Annotated[list[str] | None, typer.Option("--cell", "--cells", help="Only these cells or tables.")] = None,
+    method: Annotated[list[str] | None, typer.Option("--method", "--methods", help="Only these methods.")] = None,
     form: Annotated[str | None, typer.Option("--format", help="markdown, csv or latex. Default: by --out.")] = None,
     out: Annotated[Path | None, typer.Option(help="A file, instead of standard output.")] = None,
     grid: Annotated[str | None, typer.Option(help="One figure, methods by cells: final, last20 or best.")] = None,
@@ -106,13 +107,14 @@ def table(
 ) -> None:
     """Tabulate runs beside the published figures, one table for each protocol."""
     from tailwise.bench.results import find_results
-    from tailwise.bench.table import View, render
+    from tailwise.bench.table import View, narrowed, render
     from tailwise.core.files import atomic_path
     from tailwise.data.sheets import prepare_output
 
     form = form or _FORMATS.get(out.suffix.lower() if out else "", "markdown")
     view = View(rule=grid, metric=metric, head=head, published=published)
-    text = render(find_results(folders or [RUNS]), form, view)
+    cells = [name for names in cell or () for name in names.split(",")]
+    text = render(narrowed(find_results(folders or [RUNS]), cells, method or ()), form, view)
     if out is None:
         typer.echo(text, nl=False)
         return
@@ -135,6 +137,5 @@ def figures(
     from tailwise.bench.figures import draw_all
     from tailwise.bench.results import find_results
 
-    methods = [name.strip() for names in method or () for name in names.split(",") if name.strip()]
-    for path in draw_all(find_results(folders or [RUNS]), out, form, methods, baseline):
+    for path in draw_all(find_results(folders or [RUNS]), out, form, method or (), baseline):
         typer.echo(path)
