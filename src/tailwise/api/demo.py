@@ -14,6 +14,7 @@ from tailwise.data.splits import draw, long_tail
 
 # ACR comes first, so that a folder that cannot take its run is refused at once.
 METHODS = {"ACR": "acr", "FixMatch": "fixmatch", "labels only": "la"}
+STEPS = 500
 TEST_IMAGES = 50  # of each digit
 SETTINGS = {"augment.flip": False, "augment.cutout": False, "train.labeled_batch": 32, "train.pool_batch": 64}
 
@@ -25,7 +26,7 @@ class Demo:
     scores: dict[str, dict[str, Any]]
 
 
-def run_demo(out: Path | None = None, *, seed: int = 0, device: str = "auto", steps: int = 500) -> Demo:
+def run_demo(out: Path | None = None, *, seed: int = 0, device: str = "auto") -> Demo:
     digits = load_digits()
     pixels = (255 - digits.images * 255 / 16).astype(np.uint8)
     labeled_counts, pool_counts = long_tail(40, 10, 20), long_tail(120, 10, 1 / 20)
@@ -48,7 +49,7 @@ def run_demo(out: Path | None = None, *, seed: int = 0, device: str = "auto", st
                 method=method,
                 model="quick-6-16",
                 img_size=16,
-                steps=steps,
+                steps=STEPS,
                 seed=seed,
                 device=device,
                 set=SETTINGS,

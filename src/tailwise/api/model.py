@@ -8,6 +8,7 @@ import numpy as np
 
 from tailwise.analysis.metrics import scores
 from tailwise.api import answers
+from tailwise.core import ranks
 from tailwise.core.devices import pick_device
 from tailwise.core.errors import UserError
 from tailwise.core.progress import log, progress
@@ -88,4 +89,4 @@ class Model:
 def load(run: str | Path, device: str = "auto") -> Model:
     """Open the model in a run folder. Nothing in the folder is executed, and the network is not used."""
     run = Path(run).expanduser()
-    return Model(Classifier.load(run, pick_device(device)), run)
+    return Model(Classifier.load(run, ranks.join(pick_device(device))), run)

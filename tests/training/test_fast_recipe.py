@@ -1,0 +1,91 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from toy import colours, toy_setup
+
+from tailwise.core.settings import Settings
+from tailwise.encoders.image import scratch_encoder
+from tailwise.methods.blocks.pool_mix import aligned, calibrator, likeliest_mix, rank_in_class, steadied
+from tailwise.methods.composite import configure
+from tailwise.training.loop import train
+from tailwise.training.muon import update_filters
+from tailwise.training.presets import PRESETS
+
+COUNTS = torch.tensor([500, 299, 179, 107, 64, 38, 23, 13, 8, 5.0])
+
+
+def test_muon_steps_along_the_gradients_singular_vectors():
+    weight, gradient = torch.randn(2, 8, 4, 3, 3, generator=torch.Generator().manual_seed(0))
+    scaled = weight * 8**0.5 / weight.norm()
+    update_filters([(weight, gradient, torch.zeros_like(weight))], torch.tensor(0.1), 0.9, torch.float32)
+    left, _, right = torch.linalg.svd(gradient.flatten(1), full_matrices=False)
+    step = left.T @ (scaled - weight).flatten(1) @ right.T / 0.1
+    torch.testing.assert_close(step, step.diag().diag(), atol=1e-3, rtol=0)
+    assert step.diag().min() > 0.6 and step.diag().max() < 1.3
+
+
+def test_the_stem_whitens_patches():
+    store = np.random.default_rng(0).integers(128, size=(300, 12, 12, 3)).cumsum(1).astype(np.uint8)
+    encoder = scratch_encoder("quick-6-8", store)
+    patches = (
+        torch.conv2d(encoder.normalised(torch.tensor(store)), encoder.body.whitening[:12]).transpose(0, 1).flatten(1)
+    )
+    torch.testing.assert_close(patches @ patches.T / patches.shape[1], torch.eye(12), atol=0.01, rtol=0)
+
+
+def test_the_mix_is_recovered_from_logits_that_lean_to_the_head():
+    random = torch.Generator().manual_seed(0)
+
+    def draw(counts):
+        labels = torch.repeat_interleave(counts.long())
+        logits = 2.5 * (2.5 * torch.eye(10)[labels] + torch.randn(len(labels), 10, generator=random))
+        return 2 * logits + 1.5 * COUNTS.log(), labels
+
+    pool, uniform, truth = draw(8 * COUNTS.flip(0))[0], torch.full((10,), 0.1), COUNTS.flip(0) / COUNTS.sum()
+    with torch.no_grad():
+        calibrated = calibrator(*draw(COUNTS), (COUNTS / COUNTS.sum()).log())(pool)
+    raw_error, error = (
+        (likeliest_mix(logits, uniform, 0.005) - truth).abs().sum() / 2 for logits in (pool, calibrated)
+    )
+    assert error < 0.08 < 0.15 < raw_error
+    torch.testing.assert_close(aligned(calibrated, truth).softmax(1).mean(0), truth, atol=1e-3, rtol=0)
+
+
+def test_steadying_removes_noise_near_a_power_and_keeps_other_shapes():
+    noisy = torch.tensor([0.11, 0.1, 0.09, 0.11, 0.12, 0.08, 0.11, 0.07, 0.13, 0.08])
+    assert (steadied(noisy, COUNTS) - 0.1).abs().sum() < 0.4 * (noisy - 0.1).abs().sum()
+    middle = COUNTS[[8, 6, 4, 2, 0, 1, 3, 5, 7, 9]] / COUNTS.sum()
+    assert (steadied(middle, COUNTS) - middle).abs().sum() / 2 < 0.04
+
+
+def test_rank_in_class():
+    ranks = rank_in_class(torch.tensor([1, 0, 1, 1, 0]), torch.tensor([0.2, 0.1, 0.9, 0.5, 0.3]))
+    assert ranks.tolist() == [2, 1, 0, 1, 0]
+
+
+def quota_setup(**settings):
+    recipe = replace(PRESETS["fast"].recipe, steps=60, labeled_batch=8, pool_batch=16)
+    return replace(toy_setup(), recipe=recipe, parts=configure("quota", Settings(settings)))
+
+
+def test_quota_finds_a_reversed_pool_from_labels_that_each_fold_never_saw():
+    left_out = {}
+
+    def note(trainer):
+        left_out[trainer.stage.name] = set(range(31)) - set(trainer.labeled[0].tolist())
+        return {}
+
+    trainer, history = train(quota_setup(**{"quota.least_steps": 0}), monitor=note)
+    assert sorted(row for rows in left_out.values() for row in rows) == list(range(31)) and not left_out["main"]
+    assert history[-1]["estimated_mix"] == pytest.approx([0.1, 0.3, 0.6], abs=0.12)
+    images, labels = colours([10, 10, 10], 9)
+    assert np.mean(trainer.predict(trainer.encode(images)).argmax(1).numpy() == labels) > 0.9
+
+
+def test_a_short_quota_run_is_labels_only_training_of_the_same_cost():
+    setup = quota_setup()
+    setup = replace(setup, recipe=replace(setup.recipe, steps=5))
+    labels_only = replace(setup, parts=configure("la"), recipe=replace(setup.recipe, steps=15))
+    torch.testing.assert_close(*(train(each)[0].final_head().weight for each in (setup, labels_only)), rtol=0, atol=0)
