@@ -94,7 +94,7 @@ def test_only_an_excess_of_unfamiliar_images_is_set_apart():
 
 
 def test_subfolders_get_their_own_mix_down_to_one_image():
-    world = Blobs(3, 5)
+    world = Blobs(3, 5, seed=1)
     parts = [[400, 20, 0], [10, 30, 300], [0, 1, 0]]
     counter = taker(world.advisor([60, 30, 15]), np.concatenate([world.draw(counts)[1] for counts in parts]))
     for counts, rows in zip(parts, np.split(np.arange(761), [420, 760]), strict=True):

@@ -172,3 +172,12 @@ def test_an_export_that_disagrees_is_not_written(model, tmp_path, monkeypatch):
     with pytest.raises(TrainingError, match="not written"):
         model.export(tmp_path / "model.onnx")
     assert not list(tmp_path.iterdir())
+
+
+def test_the_model_files_alone_predict_but_cannot_count(place, model, tmp_path, capsys):
+    for name in ("model.json", "model.safetensors"):
+        shutil.copy(model.run / name, tmp_path)
+    assert command("predict", tmp_path, place / "pool" / "red", "--out", tmp_path / "out.csv") == 0
+    assert {(row["label"], row["unfamiliar"]) for row in rows(tmp_path / "out.csv")} == {("red", "")}
+    assert command("count", tmp_path, place / "pool", "--out", tmp_path / "counts.csv") == 2
+    assert "lacks evidence.npz" in capsys.readouterr().err

@@ -12,20 +12,20 @@ from scipy.special import softmax
 
 from tailwise.analysis.advisor import Advisor
 from tailwise.analysis.calibration import calibrated
+from tailwise.analysis.evidence import Evidence
 from tailwise.analysis.shares import Guesses, Shares, infer_shares
 
-WORTH = 20.0  # the labels per class that calibrated probabilities are usually worth
-WORTH_SPREAD = 0.7
+WORTH = 12.0  # the labels per class that calibrated probabilities are usually worth
+WORTH_SPREAD = 0.7  # of its logarithm
 NOISE = 0.6  # a soft vote's variance, as a fraction of a hard vote's
 UNSEEN = 0.2  # errors per class, of kinds that neither the labels nor the probabilities show
-EVEN = 0.3
-SHARPEN = 0.8
-TRUST = 1.0
+EVEN = 0.3  # votes assume a mix this far towards equal classes, so that a rare class can still win them
+SHARPEN = 0.8  # the final model is a little better than the held-out ones that set the temperature
 FEW_PRIOR = 10.0  # images that the prior mix of a small folder is worth
 BIAS = 0.5  # how far a class's logits may be off in one direction
 ASSUMED_ERROR, ASSUMED_LABELS = 0.25, 5.0  # where nothing was measured
 POWERS = (1, 0.5, 0, -0.5, -1)  # of the labeled mix: the same, flatter, even, and reversed
-SPREADS = (0.05, 0.15, 0.3, 0.55, 0.9, 1.4, 2.2)
+SPREADS = (0.03, 0.13, 0.3, 0.55, 0.9, 1.4, 2.2)
 
 
 @dataclass(frozen=True)
@@ -67,11 +67,14 @@ class Counter:
             floor = (0.1 / images) ** 2 + 1e-12
             return np.diag(errors.scatter @ size + floor) - (errors.scatter * size) @ errors.scatter.T
 
-        shares = infer_shares(observed, errors.confusion, noise, self._guesses(images, whole))
-        if self.measured:
-            return shares
-        # With no measure of the errors there is nothing to correct by: the tally stands, with wide intervals.
-        return Shares(observed, np.minimum(shares.low, observed), np.maximum(shares.high, observed))
+        cautious = infer_shares(observed, errors.confusion, noise, self._guesses(images, whole, cautious=True))
+        if not self.measured:  # there is nothing to correct by: the tally stands, with wide intervals
+            share = observed
+        elif whole is None:
+            share = infer_shares(observed, errors.confusion, noise, self._guesses(images, whole, cautious=False)).share
+        else:
+            share = cautious.share
+        return Shares(share, np.minimum(cautious.low, share), np.maximum(cautious.high, share))
 
     def shares_of_few(self, logits: np.ndarray, whole: np.ndarray | None = None) -> Shares:
         """For a handful of images, whose mean vote is far from Gaussian: each is judged in the light of the others."""
@@ -96,22 +99,36 @@ class Counter:
         implied = (self.votes(logits).T @ membership + 0.5 * np.eye(classes)) / members
         tested, seen = np.bincount(held.labels, minlength=classes), np.zeros((classes, classes))
         np.add.at(seen, held.labels, self.votes(held.logits))
-        worth = 1 / (1 / _worth(np.diag(implied), np.diag(seen), tested, members) + 1 / members)
+        taught = np.bincount(advisor.evidence.labeled.labels, minlength=classes) + 1
+        scale = np.sqrt(taught / np.median(taught))  # probabilities are least reliable for the classes with few labels
+        worth = 1 / (1 / (scale * _worth(np.diag(implied), np.diag(seen), tested, members, scale)) + 1 / members)
         support = worth + tested
-        confusion = (worth * implied + TRUST * seen.T) / (worth + TRUST * tested)
+        confusion = (worth * implied + seen.T) / support
         return Errors(confusion, (support * confusion + UNSEEN * self.reference[:, None]) / (support + UNSEEN), support)
 
-    def _guesses(self, images: float, whole: np.ndarray | None) -> Guesses:
+    def _guesses(self, images: float, whole: np.ndarray | None, cautious: bool) -> Guesses:
         even = np.ones(len(self.labeled))
         if not self.measured:
             pairs = [(even, spread * even) for spread in SPREADS[-2:]]
         elif whole is not None:  # it was estimated from these images too, so it is never trusted closely
             pairs = [(whole, spread * even) for spread in SPREADS[2:]] + [(even, s * even) for s in SPREADS[-3:]]
         else:
-            pairs = [(self.labeled**power, spread * even) for power in POWERS for spread in SPREADS]
-            pairs.append((self.labeled, (self.labeled + 0.5) ** -0.5))  # the labels as a random sample of the images
+            # Labels drawn at random match the images only up to sampling error. Where they seem to match more closely
+            # the estimate may gain from it, but that can be luck, so the intervals never count on it.
+            sampling = (self.labeled + 0.5) ** -0.5
+            pairs = [(self.labeled, sampling)] + [
+                (self.labeled**power, np.maximum(spread, cautious * abs(power) * sampling))
+                for power in POWERS
+                for spread in SPREADS[cautious:]
+            ]
         centres = np.array([centre / centre.sum() for centre, _ in pairs])
         return Guesses(centres, np.sqrt(np.square([spread for _, spread in pairs]) + 1 / (images * centres + 1)))
+
+
+def estimate_mix(evidence: Evidence, logits: np.ndarray) -> Shares:
+    """The class mix of images that are all unlabeled and familiar, from their logits for equal classes."""
+    counter = Counter(Advisor(evidence), logits, np.ones(len(logits), np.float32))
+    return counter.shares(counter.votes(logits).sum(axis=0, dtype=float), len(logits))
 
 
 def _likeliest_mix(likelihood: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -123,11 +140,11 @@ def _likeliest_mix(likelihood: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return mix
 
 
-def _worth(implied: np.ndarray, seen: np.ndarray, tested: np.ndarray, members: np.ndarray) -> float:
+def _worth(implied: np.ndarray, seen: np.ndarray, tested: np.ndarray, members: np.ndarray, scale: np.ndarray) -> float:
     """The better the probabilities foretell each class's held-out recall, the more labels they are worth."""
-    implied, seen, members, tested = (column[tested > 0] for column in (implied, seen, members, tested))
+    implied, seen, members, scale, tested = (part[tested > 0] for part in (implied, seen, members, scale, tested))
     options = np.geomspace(0.5, 200, 25)
     pooled = (implied + (seen + 0.5) / (tested + 1)) / 2
-    variance = NOISE * pooled * (1 - pooled) * (1 / tested + 1 / members + 1 / (options[:, None] + 1))
+    variance = NOISE * pooled * (1 - pooled) * (1 / tested + 1 / members + 1 / (options[:, None] * scale + 1))
     fit = -(np.log(variance) + np.square(seen / tested - implied) / variance).sum(axis=1) / 2
     return float(np.exp(softmax(fit - np.square(np.log(options / WORTH) / WORTH_SPREAD) / 2) @ np.log(options)))

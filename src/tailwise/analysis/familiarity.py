@@ -47,6 +47,9 @@ class Familiarity:
     def distances(self, features: np.ndarray) -> np.ndarray:
         return nearest_distances(features, self.anchors)
 
+    def flags(self, features: np.ndarray) -> np.ndarray:
+        return self.distances(features) > self.limit
+
 
 def _upper_limit(distances: np.ndarray, weights: np.ndarray) -> float:
     level = min(1.0, (1 - FALSE_ALARMS) * (1 + 1 / len(distances)))  # the conformal correction for a small sample

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr, softmax
 
-ROUNDS = 8
+ROUNDS = 6
 STEP = 0.7
 ABSENT = 0.01  # prior chance that a class is not there at all
 OUTLIER = 0.04  # prior chance that a class ignores the shape of the rest, as in a bloom

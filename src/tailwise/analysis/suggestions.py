@@ -17,10 +17,8 @@ from tailwise.analysis.familiarity import CHUNK, directions, nearest_distances
 CANDIDATES = 3000  # compared with each other, pair by pair
 ROUND = 500  # picks from one draw of candidates
 UNFAMILIAR_SHARE = 0.2  # enough to find a new class; a pool full of junk cannot take the rest
+REACH = 2.0  # of a label, in usual distances from a pool image to the nearest labeled one
 RARITY = 1.0
-REACH = 1.0
-OWN = 0.0
-DECAY = 0.0
 DOUBT = 1.0
 
 

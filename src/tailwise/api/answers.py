@@ -13,9 +13,9 @@ import numpy as np
 from tailwise.analysis.advisor import Advisor
 from tailwise.analysis.calibration import calibrated
 from tailwise.analysis.census import Census
-from tailwise.analysis.evidence import Evidence, pool_sample
+from tailwise.analysis.evidence import pool_sample
 from tailwise.analysis.suggestions import choose
-from tailwise.api.survey import Survey, survey
+from tailwise.api.survey import Survey, advisor_if_any, advisor_of, survey
 from tailwise.core.errors import UserError
 from tailwise.core.progress import log
 from tailwise.data.catalog import Catalog
@@ -39,15 +39,15 @@ MAX_SUGGESTIONS = 10_000
 
 
 def probabilities(classifier: Classifier, run: Path, images: Any, prior: Prior = "balanced") -> np.ndarray:
-    advisor, catalog = _advisor(classifier, run), list_images(images)
-    mix = _mix(classifier, advisor, catalog, prior)
+    advisor, catalog = advisor_if_any(classifier, run), list_images(images)
+    temperature, mix = advisor.temperature if advisor else 1.0, _mix(classifier, run, catalog, prior)
     result = np.empty((len(catalog), len(classifier.classes)))
     for scored in classifier.scores(catalog):
         for row, error in zip(scored.rows, scored.errors, strict=True):
             if error:
                 advice = "predict_to_csv gives such a file a row with the reason, and goes on."
                 raise UserError(f"Cannot read {catalog.where(row)}: {error}. {advice}")
-        result[scored.rows] = calibrated(scored.logits, advisor.temperature, mix)
+        result[scored.rows] = calibrated(scored.logits, temperature, mix)
     result /= result.sum(axis=1, keepdims=True)
     return result
 
@@ -55,27 +55,27 @@ def probabilities(classifier: Classifier, run: Path, images: Any, prior: Prior =
 def predict_to_csv(
     classifier: Classifier, run: Path, images: Any, out: Path, prior: Prior = "balanced", *, strict: bool = False
 ) -> None:
-    advisor, catalog = _advisor(classifier, run), list_images(images)
-    prepare_output(out)
-    mix = _mix(classifier, advisor, catalog, prior)
+    advisor, catalog = advisor_if_any(classifier, run), list_images(images)
+    _prepare(out, catalog)
+    temperature, mix = advisor.temperature if advisor else 1.0, _mix(classifier, run, catalog, prior)
     names = np.array(classifier.classes, dtype=object)
 
     def predict(remaining: Catalog) -> Iterator[dict[str, Any]]:
         for scored in classifier.scores(remaining):
-            chances = calibrated(scored.logits, advisor.temperature, mix)
+            chances = calibrated(scored.logits, temperature, mix)
             yield {
                 "label": names[chances.argmax(axis=1)],
                 "confidence": chances.max(axis=1),
                 "error": scored.errors,
-                "unfamiliar": advisor.familiarity.distances(scored.features) > advisor.familiarity.limit,
+                "unfamiliar": advisor.familiarity.flags(scored.features) if advisor else [None] * len(chances),
             }
 
     with (run / WEIGHTS).open("rb") as file:
         weights = hashlib.file_digest(file, "sha256").hexdigest()
-    identity = ascii((weights, classifier.classes, advisor.temperature, None if mix is None else mix.tolist()))
+    identity = ascii((weights, classifier.classes, temperature, None if mix is None else mix.tolist()))
     digest = hashlib.sha256(identity.encode()).hexdigest()
     written = write_predictions(catalog, out, digest, predict, extra=("unfamiliar",), strict=strict)
-    if advisor.caveat:
+    if advisor and advisor.caveat:
         log.warning("%s", advisor.caveat)
     log.info("Wrote %s rows to %s.", f"{written.rows:,}", out)
 
@@ -85,7 +85,7 @@ def count(
 ) -> "pandas.DataFrame":
     if by not in (None, "folder", "group"):
         raise UserError(f"--by must be folder or group, not {by!r}.")
-    advisor, catalog = _advisor(classifier, run), list_images(images)
+    advisor, catalog = advisor_of(classifier, run), list_images(images)
     if by == "group" and not any(catalog.groups):
         raise UserError("--by group needs a table of images with a filled-in `group` column.")
     _prepare(out, catalog)
@@ -109,7 +109,7 @@ def count(
 def suggest(classifier: Classifier, run: Path, pool: Any, n: int = 100, out: Path | None = None) -> "pandas.DataFrame":
     if not 1 <= n <= MAX_SUGGESTIONS:
         raise UserError(f"The number of suggestions must be from 1 to {MAX_SUGGESTIONS:,}, not {n}.")
-    advisor, catalog = _advisor(classifier, run), list_images(pool)
+    advisor, catalog = advisor_of(classifier, run), list_images(pool)
     _prepare(out, catalog)
     seen = survey(classifier, advisor, catalog, keep_features=True)
     rows = seen.distinct(seen.readable)
@@ -128,25 +128,23 @@ def suggest(classifier: Classifier, run: Path, pool: Any, n: int = 100, out: Pat
 def export(classifier: Classifier, run: Path, out: Path) -> Path:
     if out.suffix.lower() != ".onnx" or out.is_dir():
         raise UserError(f"The export is one ONNX file. Name it like model.onnx, not {out}.")
-    temperature = _advisor(classifier, run).temperature
-    pixels = np.stack([decode_image(image, classifier.size) for image in sample_images(run)])
+    advisor, samples = advisor_if_any(classifier, run), sample_images(run)
+    if samples:
+        pixels, kind = np.stack([decode_image(image, classifier.size) for image in samples]), "of your images"
+    else:
+        pixels = np.random.default_rng(0).integers(0, 256, (4, classifier.size, classifier.size, 3), np.uint8)
+        kind = "images of noise (the run folder has no real ones)"
     out.parent.mkdir(parents=True, exist_ok=True)
-    gap = export_onnx(classifier.network, classifier.classes, temperature, pixels, out)
-    log.info("Wrote %s. On %d of your images, its probabilities are within %.1g of the model's.", out, len(pixels), gap)
+    gap = export_onnx(classifier.network, classifier.classes, advisor.temperature if advisor else 1.0, pixels, out)
+    log.info("Wrote %s. On %d %s, its probabilities are within %.1g of the model's.", out, len(pixels), kind, gap)
     return out
 
 
-def _advisor(classifier: Classifier, run: Path) -> Advisor:
-    evidence = Evidence.load(run)
-    if evidence.classes != classifier.classes:
-        raise UserError(f"The files in {run} come from different runs: they name different classes.")
-    return Advisor(evidence)
-
-
-def _mix(classifier: Classifier, advisor: Advisor, catalog: Catalog, prior: Prior) -> np.ndarray | None:
+def _mix(classifier: Classifier, run: Path, catalog: Catalog, prior: Prior) -> np.ndarray | None:
     if isinstance(prior, str) and prior == "balanced":
         return None
     if isinstance(prior, str) and prior == "pool":
+        advisor = advisor_of(classifier, run)
         return survey(classifier, advisor, catalog.take(pool_sample(len(catalog)))).census_taker(advisor).whole.mix()
     if not isinstance(prior, Mapping):
         raise UserError(f"The prior must be balanced or pool (in Python, or a dict of class shares), not {prior!r}.")

@@ -1,12 +1,15 @@
-"""One pass of a classifier over a set of images, keeping what the answers need."""
+"""What the answers start from: the run's evidence, and one pass of its classifier over a set of images."""
 
+import functools
 import tempfile
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from tailwise.analysis.advisor import Advisor
 from tailwise.analysis.census import CensusTaker
+from tailwise.analysis.evidence import FILE_NAME, Evidence
 from tailwise.core.errors import UserError
 from tailwise.core.files import cache_dir
 from tailwise.core.progress import log, progress
@@ -16,6 +19,33 @@ from tailwise.data.labels import some
 from tailwise.inference.classifier import Classifier
 
 MEMORY_CELLS = 2**26  # a larger array is kept on disk
+
+
+def advisor_of(classifier: Classifier, run: Path) -> Advisor:
+    advisor = _load_advisor(run, _stamp(run))
+    if advisor is None:
+        raise UserError(f"{run} lacks {FILE_NAME}, which this needs. Copy the whole run folder.")
+    if advisor.evidence.classes != classifier.classes:
+        raise UserError(f"The files in {run} come from different runs: they name different classes.")
+    return advisor
+
+
+def advisor_if_any(classifier: Classifier, run: Path) -> Advisor | None:
+    """The two model files alone are enough to predict."""
+    return _load_advisor(run, _stamp(run)) and advisor_of(classifier, run)
+
+
+def _stamp(run: Path) -> tuple[int, ...] | None:
+    status = (run / FILE_NAME).stat() if (run / FILE_NAME).exists() else None
+    return status and (status.st_ino, status.st_size, status.st_mtime_ns)
+
+
+@functools.lru_cache(maxsize=1)  # a caller may predict one image at a time
+def _load_advisor(run: Path, stamp: tuple[int, ...] | None) -> Advisor | None:
+    if stamp is None:
+        log.warning("Without %s in %s, confidences are uncalibrated and no image is flagged.", FILE_NAME, run)
+        return None
+    return Advisor(Evidence.load(run))
 
 
 @dataclass(frozen=True)
