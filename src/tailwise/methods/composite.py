@@ -23,7 +23,7 @@ def configure(method: str, settings: Settings | None = None, *, pretrained: bool
     for key, value in implied_settings(method).items():
         if settings.resolved.get(key, value) != value:
             raise UserError(f"{method!r} needs --set {key}={value}.")
-        settings.given[key] = value
+        settings.given[key] = str(value)
     return {
         part: settings.apply(part.name, replace(part.Config(), **(part.pretrained_defaults if pretrained else {})))
         for part in resolve(method)
