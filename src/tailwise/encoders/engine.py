@@ -1,5 +1,6 @@
 """The fastest way to run a pretrained encoder on a device."""
 
+import time
 from collections.abc import Callable
 from functools import cached_property
 
@@ -7,7 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tailwise.core.devices import autocast, compute_dtype
+from tailwise.core.devices import autocast, compute_dtype, inference_batch
+from tailwise.encoders.fast_vit import FastViT
+from tailwise.encoders.int8 import int8_available
 from tailwise.encoders.pretrained import Pretrained
 
 
@@ -16,13 +19,29 @@ class Engine:
 
     def __init__(self, encoder: Pretrained, device: torch.device) -> None:
         self.encoder, self.device = encoder.to(device).eval(), device
-        self.dtype = compute_dtype(device)
-        self.name = str(self.dtype)
-        self.batch_size = 16 if device.type == "cpu" else 128
-        self.mean, self.std = (255 * torch.tensor(x, device=device) for x in (encoder.mean, encoder.std))
+        wanted = device.type == "cpu" and encoder.spec.get("int8", True)
+        self.int8 = wanted and int8_available() and FastViT.supports(encoder)
+        self.dtype = torch.float32 if self.int8 else compute_dtype(device)
+        self.name = "int8" if self.int8 else str(self.dtype).removeprefix("torch.")
+        lanes = 1 if device.type == "cuda" else 2 * min(max(torch.get_num_threads(), 2), 16)
+        self.batch_size = min(256, lanes * inference_batch(device, 3 * encoder.size**2))
+        self.mean, self.std = (255 * torch.tensor(values, device=device) for values in (encoder.mean, encoder.std))
+
+    @cached_property
+    def _forward(self) -> Callable[[Tensor], Tensor]:
+        return FastViT(self.encoder) if self.int8 else self.encoder
 
     @torch.inference_mode()
     def __call__(self, pixels: np.ndarray) -> Tensor:
-        images = ((torch.from_numpy(pixels).to(self.device) - self.mean) / self.std).permute(0, 3, 1, 2)
+        images = torch.from_numpy(pixels).to(self.device).float().sub_(self.mean).div_(self.std).permute(0, 3, 1, 2)
         with autocast(self.device, self.dtype):
-            return self.encoder(images).float().cpu()
+            return self._forward(images).float().cpu()
+
+    def seconds_per_image(self) -> float:
+        pixels = np.zeros((self.batch_size, self.encoder.size, self.encoder.size, 3), np.uint8)
+        times: list[float] = []
+        while len(times) < 2 or (len(times) < 8 and sum(times[1:]) < 0.5):  # the first call also warms up
+            start = time.perf_counter()
+            self(pixels)
+            times.append(time.perf_counter() - start)
+        return float(np.median(times[1:])) / self.batch_size

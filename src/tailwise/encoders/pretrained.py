@@ -32,9 +32,9 @@ class Pretrained(nn.Module):
             self.width: int = self(torch.zeros(1, 3, self.size, self.size)).shape[1]
 
     def forward(self, images: Tensor) -> Tensor:
-        if not self.two_tokens:
-            return self.model(images)
-        tokens = self.model.forward_features(images)
+        return self.pool(self.model.forward_features(images)) if self.two_tokens else self.model(images)
+
+    def pool(self, tokens: Tensor) -> Tensor:
         return torch.cat([tokens[:, 0], tokens[:, self.model.num_prefix_tokens :].mean(1)], dim=1)
 
     def fingerprint(self) -> str:

@@ -32,16 +32,17 @@ class Head:
         return features @ self.weight.T + self.bias
 
 
-def cross_validated(
-    fit: Callable[[int], Tensor], features: np.ndarray, labels: Labels, usual: tuple[float, ...] = USUAL_BLEND
-) -> Head:
-    """`fit` maps a fold to [heads, raw features + 1, classes], trained without that fold's rows."""
+def cross_validated(fit: Callable[[int], Tensor], features: np.ndarray, labels: Labels) -> Head:
+    """`fit` maps a fold to [heads, raw features + 1, classes], trained without that fold's rows.
+
+    A discriminant and a logistic head are blended. A single head is left as it is.
+    """
     parts = {fold: fit(fold) for fold in labels.fits}
-    logits = torch.full((len(usual), len(features), len(labels.counts)), torch.nan)
+    logits = torch.full((len(parts[WHOLE]), len(features), len(labels.counts)), torch.nan)
     for fold, heads in parts.items():
         held = labels.held_out(fold)
         logits[:, held] = torch.tensor(features[held], dtype=torch.float32) @ heads[:, :-1] + heads[:, -1:]
-    blend = Blend.fit(logits, labels, usual)
+    blend = Blend.fit(logits, labels, USUAL_BLEND) if len(logits) > 1 else Blend(torch.ones(1), 0.0, torch.zeros(()))
     head = blend.head(parts[WHOLE])
     return Head(head[:-1].T.contiguous().numpy(), head[-1].numpy(), blend.logits(logits).numpy(), blend, parts)
 

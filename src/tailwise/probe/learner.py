@@ -11,7 +11,8 @@ from tailwise.probe.mix import familiar_rows
 from tailwise.probe.tailwind import tailwind
 from tailwise.probe.verdict import Comparison, compare
 
-NO_POOL = "There was no pool, so the saved model uses the labels alone."
+DEFAULT_METHOD = "tailwind"
+NO_POOL = "No pool image was used, so the saved model uses the labels alone."
 FOREIGN_POOL = "No image of the pool is like the labeled ones, so the saved model uses the labels alone."
 
 
@@ -60,5 +61,5 @@ def learn(
         baseline=baseline,
         pool_mix=mix,
         comparison=comparison,
-        verdict=comparison.verdict(comparison.prefers_pool),
+        verdict=comparison.verdict(),
     )

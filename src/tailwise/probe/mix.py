@@ -1,17 +1,23 @@
 """What is in the pool: which images belong to the task, and in what mix of classes."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from torch import Tensor
 
-from tailwise.analysis.advisor import Advisor
-from tailwise.analysis.counting import Counter
+from tailwise.analysis import counting
 from tailwise.analysis.evidence import Evidence, Examples
 from tailwise.analysis.familiarity import Familiarity, strangers
 from tailwise.probe.folds import Labels
 from tailwise.probe.heads import Head
 
 BENEFIT_OF_DOUBT = 0.1  # of a share's upper bound, added to it: a class taken for absent could learn nothing
+
+
+class Mix(NamedTuple):
+    shares: Tensor
+    certainty: Tensor  # each share over its upper bound: near 0 where a class's pool images may all be false alarms
 
 
 def familiar_rows(features: np.ndarray, labels: Labels, baseline: Head, pool: np.ndarray) -> np.ndarray:
@@ -21,12 +27,11 @@ def familiar_rows(features: np.ndarray, labels: Labels, baseline: Head, pool: np
     return np.flatnonzero(~flagged) if strangers(flagged, len(features)) else np.arange(len(pool))
 
 
-def estimate_mix(features: np.ndarray, labels: Labels, baseline: Head, logits: np.ndarray) -> Tensor:
+def estimate_mix(features: np.ndarray, labels: Labels, baseline: Head, logits: np.ndarray) -> Mix:
     """From the labels-only head's logits of the pool, corrected by its out-of-fold errors as `count` does."""
-    counter = Counter(Advisor(_evidence(features, labels, baseline)), logits, np.ones(len(logits), np.float32))
-    shares = counter.shares(counter.votes(logits).sum(0, dtype=float), len(logits))
+    shares = counting.estimate_mix(_evidence(features, labels, baseline), logits)
     mix = torch.tensor(shares.share + BENEFIT_OF_DOUBT * shares.high + 0.1 / len(logits), dtype=torch.float32)
-    return mix / mix.sum()
+    return Mix(mix / mix.sum(), torch.tensor(shares.share / (shares.high + 1e-9), dtype=torch.float32).clamp_min(1e-3))
 
 
 def matching_gains(shares: Tensor, mix: Tensor) -> Tensor:

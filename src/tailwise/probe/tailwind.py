@@ -21,6 +21,7 @@ POOL_WORTH = 8.0  # the labels that all of a class's pseudo-labels can add up to
 POOL_WEIGHT = 0.3  # of a sure pool image beside a label, in the logistic head
 PENALTY = 10.0
 RECENTRING = 0.5  # the share of the bias correction that is applied, as the mix is only an estimate
+FEW_IMAGES = 15.0  # a class with this many pool images gets half of that
 STEPS = 10
 
 
@@ -29,7 +30,7 @@ def tailwind(features: np.ndarray, labels: Labels, pool: np.ndarray, baseline: H
     sample = np.concatenate([features[even_sample(labels.classes, SAMPLE // 2)], pool[:SAMPLE]])[:SAMPLE]
     space = Space.of(sample, len(labels.counts))
     labeled, unlabeled, blend = space(features), space(pool), baseline.blend
-    mix = estimate_mix(features, labels, baseline, baseline.logits(pool))
+    mix, certainty = estimate_mix(features, labels, baseline, baseline.logits(pool))
 
     def fit(fold: int) -> Tensor:
         rows, targets = labeled[labels.training(fold)], labels.targets(labels.training(fold))
@@ -37,14 +38,12 @@ def tailwind(features: np.ndarray, labels: Labels, pool: np.ndarray, baseline: H
         discriminant, logistic = space.fold(baseline.parts[fold])
         for _ in range(ROUNDS):
             guesses = pseudo_labels(unlabeled @ blend.head(torch.stack([discriminant, logistic])), mix)
-            signal = _between_classes(everything, torch.cat([targets, guesses]))
-            sure = guesses.clamp_(min=1e-5).pow_(3)
+            signal = _between_classes(everything, torch.cat([targets, guesses * certainty]))
+            sure = guesses.clamp_(min=1e-5).pow_(3).mul_(certainty)
             worth = sure * (POOL_WORTH / (sure.sum(0) + POOL_WORTH))
             discriminant = fit_discriminant(everything, torch.cat([targets, worth]), SHRINKAGE, signal)
-        # A head that is right for equal classes would reproduce the mix when given it as its prior.
         sharpness = 1.5 * blend.weights[0]
-        gains = matching_gains(_shares(unlabeled @ discriminant * sharpness), mix)
-        discriminant[-1] += RECENTRING * (gains / mix).log() / sharpness
+        discriminant[-1] += _bias_correction(unlabeled @ discriminant * sharpness, mix) / sharpness
         sets = [Rows.of(rows, targets), Rows.of(unlabeled, POOL_WEIGHT * sure)]
         return space.unfold(torch.stack([discriminant, fit_logistic(sets, PENALTY, STEPS, start=logistic)]))
 
@@ -56,6 +55,13 @@ def pseudo_labels(logits: Tensor, mix: Tensor) -> Tensor:
     shares = _shares(logits)
     shares *= matching_gains(shares, mix)
     return shares.div_(shares.sum(1, keepdim=True)).clamp_(min=1e-12)
+
+
+def _bias_correction(logits: Tensor, mix: Tensor) -> Tensor:
+    """A head that is right for equal classes would reproduce the mix when given it as its prior."""
+    wanted = (matching_gains(_shares(logits), mix) / mix).log()
+    support = mix * len(logits) / (mix * len(logits) + FEW_IMAGES)
+    return RECENTRING * support * (wanted - wanted @ support / support.sum())
 
 
 def _shares(logits: Tensor) -> Tensor:

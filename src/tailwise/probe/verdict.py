@@ -21,28 +21,31 @@ class Comparison:
     margin: float  # half the width of a 95% interval for the difference
     prefers_pool: bool
 
-    def verdict(self, kept_pool: bool) -> str:
-        kept = f"The saved model uses {'the pool' if kept_pool else 'the labels alone'}"
-        if (
-            kept_pool == self.prefers_pool
-            and not np.isnan(self.margin)
-            and kept_pool == (self.with_pool < self.labels_only)
-        ):
-            kept += ", as the labels alone were not clearly better" if kept_pool else ", for its better probabilities"
+    def verdict(self) -> str:
+        kept = f"The saved model uses {'the pool' if self.prefers_pool else 'the labels alone'}"
+        if self.prefers_pool and self.with_pool < self.labels_only:
+            kept += ", as the labels alone were not clearly better"
+        elif not self.prefers_pool and self.with_pool > self.labels_only:
+            kept += ", which gave better probabilities"
+        return f"{self._finding('the pool')} {kept}."
+
+    def named_verdict(self, method: str, uses_pool: bool) -> str:
+        finding = self._finding(f"the pool, with {method}," if uses_pool else method)
+        advice = " Leave --method out to get the better model." if self.with_pool < self.labels_only else ""
+        return f"{finding} The saved model is {method}'s, as asked.{advice}"
+
+    def _finding(self, subject: str) -> str:
+        unsure = f"The labels are too few to tell whether {subject} helped"
         if np.isnan(self.margin):
-            return f"The labels are too few to tell whether the pool helped. {kept}."
-        gain = self.with_pool - self.labels_only
-        if gain > self.margin:
-            finding = "The pool helped"
-        elif gain < -self.margin:
-            finding = "The pool hurt"
-        elif self.margin < 0.01:
-            finding = "The pool made no real difference"
+            return f"{unsure}."
+        gain, subject = self.with_pool - self.labels_only, subject.replace("the pool", "The pool")
+        if abs(gain) > self.margin:
+            finding = f"{subject} {'helped' if gain > 0 else 'hurt'}"
         else:
-            finding = "The labels are too few to tell whether the pool helped"
+            finding = f"{subject} made no real difference" if self.margin < 0.01 else unsure
         return (
             f"{finding}: cross-validated balanced accuracy is {self.with_pool:.1%} with it and {self.labels_only:.1%} "
-            f"on the labels alone, a change of {100 * gain:+.1f} ± {100 * self.margin:.1f} points. {kept}."
+            f"for the labels-only model, a change of {100 * gain:+.1f} ± {100 * self.margin:.1f} points."
         )
 
 

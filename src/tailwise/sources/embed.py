@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from tailwise.core import ranks
 from tailwise.core.progress import progress
 from tailwise.data.catalog import Catalog
 from tailwise.data.decode import UNREADABLE, content_keys, decode_batches
@@ -17,7 +18,6 @@ from tailwise.data.pixels import DECODING_VERSION
 from tailwise.encoders.engine import Engine
 from tailwise.encoders.pretrained import Pretrained
 from tailwise.sources.cache import EmbeddingCache
-
 
 _WINDOW = 4096  # rows looked up at once
 _SAVE_EVERY = 5.0  # seconds of work that a kill can lose
@@ -41,14 +41,29 @@ class Embedder:
         return EmbeddingCache(hashlib.sha256(identity.encode()).digest()[:12], self.encoder.width)
 
     def stream(self, catalog: Catalog) -> Iterator[Embedded]:
-        """Every row in order, as float32. Values pass through float16, so a cached image gives the same as a new one."""
+        """Every row in order, as float32 that went through float16: a cached image gives the same as a new one."""
         for start in range(0, len(catalog), _WINDOW):
             window = catalog.take(np.arange(start, min(start + _WINDOW, len(catalog))))
             for rows, features, errors in self._fill(window):
                 yield Embedded(rows + start, features.astype(np.float32), errors)
 
-    def collect(self, catalog: Catalog, description: str, deadline: float = math.inf) -> Embedded:
-        """All rows as float16, or those that are done when `time.monotonic()` passes the deadline."""
+    def collect(self, catalog: Catalog, description: str, deadline: float = math.inf, least: int = 0) -> Embedded:
+        """All rows as float16, or the first ones, `least` or more, if `time.monotonic()` passes the deadline.
+
+        Under torchrun each process embeds its share, and reads the others' from the cache.
+        """
+        if ranks.count() == 1:
+            return self._collect(catalog, description, deadline, least)
+        share = catalog.take(np.arange(ranks.rank(), len(catalog), ranks.count()))
+        done = len(self._collect(share, description, deadline, math.ceil(least / ranks.count())).rows)
+        (left,) = ranks.highest(0 if done == len(share) else len(catalog) - done * ranks.count())
+        return self._collect(catalog.take(np.arange(len(catalog) - left)), description, math.inf, 0)
+
+    def cached(self, catalog: Catalog) -> np.ndarray:
+        """Which rows would cost nothing."""
+        return self.cache.get(content_keys(catalog))[1]
+
+    def _collect(self, catalog: Catalog, description: str, deadline: float, least: int) -> Embedded:
         features = np.zeros((len(catalog), self.encoder.width), np.float16)
         errors: list[str] = []
         with progress(description, len(catalog)) as bar:
@@ -56,7 +71,7 @@ class Embedder:
                 features[part.rows] = part.features
                 errors += part.errors
                 bar.update(len(part.rows))
-                if time.monotonic() > deadline:
+                if len(errors) >= least and time.monotonic() > deadline:
                     break
         return Embedded(np.arange(len(errors)), features[: len(errors)], errors)
 
@@ -81,14 +96,13 @@ class Embedder:
                     errors[row] = error or ("" if np.isfinite(vector).all() else "the backbone's output is not finite")
                     if not errors[row]:
                         features[row] = vector
-                        unsaved.extend([row] * int(keys[row] != UNREADABLE))
+                        if keys[row] != UNREADABLE:
+                            unsaved.append(row)
                 if time.monotonic() > saved_at + _SAVE_EVERY:
                     save()
                     saved_at = time.monotonic()
-                yield Embedded(
-                    np.arange(done, rows[-1] + 1), features[done : rows[-1] + 1], errors[done : rows[-1] + 1]
-                )
-                done = rows[-1] + 1
+                start, done = done, rows[-1] + 1
+                yield Embedded(np.arange(start, done), features[start:done], errors[start:done])
         finally:
             save()
         if done < len(window):
