@@ -31,12 +31,14 @@ class Familiarity:
         self.anchors, labels, groups = directions(examples.features), examples.labels, examples.groups
         between = 1 - self.anchors @ self.anchors.T
         np.fill_diagonal(between, np.inf)
-        within = between[(labels[:, None] == labels) & np.isfinite(between)]
+        same_class = labels[:, None] == labels
+        within = between[same_class & np.isfinite(between)]
         self.near_copy = NEAR_COPY * float(np.median(within if len(within) else between.min(axis=1)))
         # A new image has no burst or near-copy among the labels, so neither may set the limit.
         between[((groups[:, None] == groups) & (groups >= 0)) | (between < self.near_copy)] = np.inf
         nearest = between.min(axis=1)
-        usable = np.isfinite(nearest) & ~examples.chosen
+        # An image with none of its class left to be near is no ordinary image.
+        usable = (same_class & np.isfinite(between)).any(axis=1) & ~examples.chosen
         # Rare classes lie farther from their few labels, and may be common in the next folder.
         samples = [(nearest[usable], np.bincount(labels)[labels[usable]] ** -0.5)]
         for unseen in (evidence.unseen_features, [] if evidence.val is None else evidence.val.features[:MAX_ANCHORS]):

@@ -18,8 +18,6 @@ CANDIDATES = 3000  # compared with each other, pair by pair
 ROUND = 500  # picks from one draw of candidates
 UNFAMILIAR_SHARE = 0.2  # enough to find a new class; a pool full of junk cannot take the rest
 REACH = 2.0  # of a label, in usual distances from a pool image to the nearest labeled one
-RARITY = 1.0
-DOUBT = 1.0
 
 
 class Suggestion(NamedTuple):
@@ -77,7 +75,7 @@ def choose(
 
 def _need(logits: np.ndarray, temperature: float, mix: np.ndarray) -> np.ndarray:
     second, first = np.partition(calibrated(logits, temperature), -2, axis=1)[:, -2:].T
-    return (1 - first + second) ** DOUBT * (calibrated(logits, temperature, mix) @ mix**-RARITY)
+    return (1 - first + second) * (calibrated(logits, temperature, mix) @ (1 / mix))
 
 
 def _cover(
