@@ -7,7 +7,7 @@ from toy import colours, toy_setup
 
 from tailwise.core.settings import Settings
 from tailwise.encoders.image import scratch_encoder
-from tailwise.methods.blocks.pool_mix import aligned, calibrator, likeliest_mix, rank_in_class, steadied
+from tailwise.methods.blocks.pool_mix import aligned, estimate_mix, likeliest_mix, rank_in_class, steadied
 from tailwise.methods.composite import configure
 from tailwise.training.loop import train
 from tailwise.training.muon import update_filters
@@ -44,13 +44,10 @@ def test_the_mix_is_recovered_from_logits_that_lean_to_the_head():
         return 2 * logits + 1.5 * COUNTS.log(), labels
 
     pool, uniform, truth = draw(8 * COUNTS.flip(0))[0], torch.full((10,), 0.1), COUNTS.flip(0) / COUNTS.sum()
-    with torch.no_grad():
-        calibrated = calibrator(*draw(COUNTS), (COUNTS / COUNTS.sum()).log())(pool)
-    raw_error, error = (
-        (likeliest_mix(logits, uniform, 0.005) - truth).abs().sum() / 2 for logits in (pool, calibrated)
-    )
+    estimates = likeliest_mix(pool, uniform, 0.005), estimate_mix(pool, *draw(COUNTS), COUNTS)
+    raw_error, error = ((mix - truth).abs().sum() / 2 for mix in estimates)
     assert error < 0.08 < 0.15 < raw_error
-    torch.testing.assert_close(aligned(calibrated, truth).softmax(1).mean(0), truth, atol=1e-3, rtol=0)
+    torch.testing.assert_close(aligned(pool / 2, truth).softmax(1).mean(0), truth, atol=1e-3, rtol=0)
 
 
 def test_steadying_removes_noise_near_a_power_and_keeps_other_shapes():

@@ -16,7 +16,7 @@ from tailwise.core.errors import UserError
 from tailwise.core.progress import log, show_messages
 from tailwise.core.settings import Settings, parse_duration
 from tailwise.data.dataset import gather
-from tailwise.methods.registry import load_plugin
+from tailwise.methods.registry import implied_settings, load_plugin
 
 MODES = ("probe", "tune", "scratch")
 IMAGE_SIZES = range(8, 1025)
@@ -61,6 +61,7 @@ def fit(
     )
     _check(options)
     settings, chosen_device = Settings(set), ranks.join(pick_device(device))
+    settings.given |= implied_settings(options.method or "")
     for path in [plugin] if isinstance(plugin, str | Path) else plugin:
         load_plugin(path)
     with RunFolder.claim(Path(out).expanduser(), resume=resume) as folder:

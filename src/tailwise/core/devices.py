@@ -1,5 +1,7 @@
 """Choosing the device and the number format that is fastest on it."""
 
+import ctypes
+import platform
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -32,6 +34,14 @@ def compute_dtype(device: torch.device) -> torch.dtype:
 def autocast(device: torch.device, dtype: torch.dtype) -> AbstractContextManager[Any]:
     # No cast cache: a CUDA graph cannot hold one.
     return torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16, cache_enabled=False)
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from handing each step's large tensors back to the system, only to page them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        for option in (trim_threshold, mmap_threshold):
+            ctypes.CDLL(None).mallopt(option, 1 << 30)
 
 
 def inference_batch(device: torch.device, values_per_item: int) -> int:

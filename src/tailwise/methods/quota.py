@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from tailwise.core.priors import normalise
 from tailwise.methods import Batch, Guess, Part, Run, Stage, Step, Task, register, setting
 from tailwise.methods.blocks.losses import soft_consistency
-from tailwise.methods.blocks.pool_mix import aligned, calibrator, likeliest_mix, rank_in_class, steadied
+from tailwise.methods.blocks.pool_mix import aligned, estimate_mix, rank_in_class, steadied
 
 CENSUS_ROWS = 5000  # of the pool, that the mix is estimated from
 ROUND_VALUES = 20_000_000  # probabilities stored for one round
@@ -23,13 +23,13 @@ class Quota(Part):
 
     @dataclass(frozen=True, kw_only=True)
     class Config:
-        folds: int = setting(3, 2, 20)
+        folds: int = setting(3, 2, 20)  # labels-only runs that estimate the pool's mix
         fold_steps: int = setting(1200, 1)  # at most a third of the run's steps
         rounds: int = setting(14, 1)  # or more, where a round would pass over the pool many times
         first_share: float = setting(0.3, 0.01, 1)  # of each class that the first round trains on
-        last_share: float = setting(0.9, 0.01, 1)
+        last_share: float = setting(0.9, 0.01, 1)  # and the last
         temperature: float = setting(0.5, 0.01)  # of the targets
-        least_steps: int = setting(600, 0)  # a shorter run gains more from the labels alone, and ignores the pool
+        least_steps: int = setting(600, 0)  # a shorter run ignores the pool; for 10 classes, and more for more
         tau: float = setting(0.8, 0)  # at prediction, of the log share that each class had in training
         steady: bool = True  # draw the estimate towards a power of the labeled counts
 
@@ -57,7 +57,7 @@ class Quota(Part):
     def plan(self, stages: list[Stage]) -> list[Stage]:
         config, task = self.config, self.task
         labels_only = replace(stages[0], parts=("la",))
-        if task.steps < config.least_steps or not self.pool:
+        if task.steps < config.least_steps * max(1, task.num_classes / 10) ** (1 / 3) or not self.pool:
             return [
                 replace(labels_only, name="labels only", steps=task.steps * (1 + task.pool_batch // task.labeled_batch))
             ]
@@ -90,11 +90,8 @@ class Quota(Part):
         return self.pool.start + torch.randperm(len(self.pool), generator=torch.Generator().manual_seed(seed))[:size]
 
     def _estimate_mix(self, labels: Tensor, held_out: Tensor) -> None:
-        prior = self.task.prior
-        calibrated = calibrator(self.held_out_logits.cpu()[held_out], labels[held_out], prior.log())
-        # The fewer labels a class has, the less the calibration can be trusted.
-        guess, weight = (prior + 1 / len(prior)) / 2, len(prior) / len(labels)
-        mix = likeliest_mix(calibrated(self.census_logits.flatten(0, 1).cpu()), guess, weight)
+        pool_logits, logits = self.census_logits.flatten(0, 1).cpu(), self.held_out_logits.cpu()
+        mix = estimate_mix(pool_logits, logits[held_out], labels[held_out], self.task.counts)
         self.mix.copy_(steadied(mix, self.task.counts) if self.config.steady else mix)
 
     def refresh(self, run: Run) -> None:

@@ -1,7 +1,5 @@
 """Making a step fast without changing it: compiling, and capturing a CUDA graph."""
 
-import ctypes
-import platform
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,6 +8,7 @@ from typing import Any
 
 import torch
 
+from tailwise.core.devices import keep_freed_memory
 from tailwise.core.progress import log
 from tailwise.training.draws import Draw
 from tailwise.training.step import TrainingStep
@@ -42,11 +41,8 @@ def can_compile(device: torch.device) -> bool:
 def tune_process(device: torch.device) -> None:
     if device.type == "cuda":
         torch.backends.cudnn.benchmark = not torch.are_deterministic_algorithms_enabled()
-    elif platform.libc_ver()[0] == "glibc":
-        # Otherwise each step's large tensors go back to the system, and are paged in again by the next.
-        trim_threshold, mmap_threshold = -1, -3
-        for option in (trim_threshold, mmap_threshold):
-            ctypes.CDLL(None).mallopt(option, 1 << 30)
+    else:
+        keep_freed_memory()
 
 
 def rehearse(step: TrainingStep, draw: Draw, times: int) -> None:

@@ -10,7 +10,7 @@ from tailwise.training.trainer import Setup, Trainer
 
 # Seconds of eager training from which compiling repays its own time, and the speed-up that is planned for.
 WORTH_COMPILING = {"cpu": 900.0, "cuda": 180.0}
-COMPILED_SPEEDUP = {"cpu": 1.5, "cuda": 2.5}
+COMPILED_SPEEDUP = {"cpu": 1.5, "cuda": 1.8}
 TIMING_SECONDS = 0.5
 SHORT_RUN = 100  # steps; never worth timing for the compiler's sake
 
@@ -21,7 +21,9 @@ def paced(setup: Setup, deadline: float | None = None) -> Setup:
     The step count errs on the high side: the loop can skip ahead in its schedule, but cannot stretch it.
     """
     engine, kind = setup.engine, setup.source.device.type
-    if engine.compile == "auto" and (kind not in WORTH_COMPILING or setup.recipe.steps <= SHORT_RUN):
+    # In float32 a processor spends its time in the convolutions, which compiling does not touch.
+    gains = kind == "cuda" or (kind == "cpu" and setup.dtype == torch.bfloat16)
+    if engine.compile == "auto" and (not gains or setup.recipe.steps <= SHORT_RUN):
         engine = replace(engine, compile="off")
     if deadline is None and engine.compile != "auto":
         return replace(setup, engine=engine)
@@ -31,7 +33,7 @@ def paced(setup: Setup, deadline: float | None = None) -> Setup:
     (worth_it,) = ranks.highest(min(needed, available) > WORTH_COMPILING.get(kind, float("inf")))
     if engine.compile == "auto":
         engine = replace(engine, compile="on" if worth_it else "off")
-    speedup = COMPILED_SPEEDUP.get(kind, 1.0) if engine.compile == "on" else 1.15
+    speedup = COMPILED_SPEEDUP.get(kind, 1.0) if engine.compile == "on" else 1.05
     (steps,) = ranks.highest(max(1, int(setup.recipe.steps * min(1.0, speedup * available / needed))))
     return replace(setup, engine=engine, recipe=replace(setup.recipe, steps=steps))
 

@@ -39,6 +39,11 @@ class Setup:
     pretrained: bool = False
     start_head: nn.Linear | None = None  # what the standard head starts as, instead of fresh weights
 
+    @property
+    def dtype(self) -> torch.dtype:
+        precision = self.engine.precision
+        return compute_dtype(self.source.device) if precision == "auto" else getattr(torch, precision)
+
     def task(self, width: int) -> Task:
         recipe, rows = self.recipe, len(self.source)
         return Task(
@@ -68,8 +73,7 @@ class Trainer:
         if setup.recipe.labeled_batch % ranks.count() or setup.recipe.pool_batch % ranks.count():
             raise UserError(f"train.labeled_batch and train.pool_batch must divide among {ranks.count()} processes.")
         self.setup, self.source, self.device = setup, setup.source, setup.source.device
-        precision = setup.engine.precision
-        self.dtype: torch.dtype = compute_dtype(self.device) if precision == "auto" else getattr(torch, precision)
+        self.dtype = setup.dtype
         self.compile = setup.engine.compile == "on" and accelerate.can_compile(self.device)
         accelerate.tune_process(self.device)
         self.learner = Learner(setup.model(0), setup.recipe, self.device)

@@ -8,33 +8,46 @@ from torch import Tensor
 
 from tailwise.core.priors import normalise
 
-CLASS_PENALTY = 2.0  # on each class's own shift: a class needs several held-out images to earn one
-SHARED_PENALTY = 0.5
+CLASS_PENALTY = 1.0  # on each class's own shift: a class needs several held-out images to earn one
+SHARED_PENALTY = 0.1
 ROUNDS = 60
 
 
-def calibrator(logits: Tensor, labels: Tensor, log_prior: Tensor) -> Callable[[Tensor], Tensor]:
-    """A map from logits to calibrated ones for equal classes, fitted on held-out rows, on the CPU.
+def estimate_mix(pool_logits: Tensor, held_out_logits: Tensor, held_out_labels: Tensor, counts: Tensor) -> Tensor:
+    """The pool's class mix, from a model's logits for it and for labeled images that it never saw. All on the CPU."""
+    prior = mix = normalise(counts)
+    # The fewer labels a class has, the less the calibration can be trusted.
+    guess, weight = (prior + 1 / len(prior)) / 2, len(counts) / float(counts.sum())
+    # The second calibration leans towards the classes that the first one finds common in the pool.
+    for _ in range(2):
+        calibrated = _calibrator(held_out_logits, held_out_labels, prior.log(), (mix / prior).sqrt())
+        mix = likeliest_mix(calibrated(pool_logits), guess, weight)
+    return mix
+
+
+def _calibrator(logits: Tensor, labels: Tensor, log_prior: Tensor, weights: Tensor) -> Callable[[Tensor], Tensor]:
+    """A map from logits to calibrated ones for equal classes, fitted with a weight for each class.
 
     It has a temperature, a shift in proportion to the log prior (rare classes are memorised, and then missed), and a
     small shift for each class.
     """
     shared, shifts = torch.zeros(2, requires_grad=True), torch.zeros_like(log_prior, requires_grad=True)
-    held_out_prior = (torch.bincount(labels, minlength=len(log_prior)) + 1e-3).log()
+    counts = torch.bincount(labels, minlength=len(log_prior)) + 1e-3
+    weights = weights * (counts @ weights) / (counts @ weights**2)  # unequal weights are worth fewer rows
 
     def calibrated(logits: Tensor) -> Tensor:
         return logits * shared[0].exp() - shared[1] * log_prior + shifts
 
     def objective() -> Tensor:
         optimizer.zero_grad()
-        loss = F.cross_entropy(calibrated(logits) + held_out_prior, labels, reduction="sum")
+        loss = F.cross_entropy(calibrated(logits) + (counts * weights).log(), labels, weights, reduction="sum")
         loss = loss + CLASS_PENALTY * shifts.square().sum() + SHARED_PENALTY * shared.square().sum()
         loss.backward()
         return loss
 
     optimizer = torch.optim.LBFGS([shared, shifts], max_iter=40, line_search_fn="strong_wolfe")
     optimizer.step(objective)
-    return calibrated
+    return lambda logits: calibrated(logits).detach()
 
 
 def likeliest_mix(logits: Tensor, guess: Tensor, weight: float) -> Tensor:
