@@ -223,8 +223,9 @@ def test_half_a_file_is_an_error_not_half_a_picture(kind):
         decode_image(data[: len(data) // 2], 8)
 
 
-@pytest.mark.parametrize("side", [8, 96])  # below and above the size at which threads take over
-def test_batches_keep_a_row_for_each_damaged_file(tmp_path, side):
+@pytest.mark.parametrize("quick", [0, 60])  # with and without threads
+def test_batches_keep_a_row_for_each_damaged_file(tmp_path, monkeypatch, quick, side=8):
+    monkeypatch.setattr("tailwise.data.decode._QUICK_ROW", quick)
     for number in range(11):
         put(tmp_path / f"{number:02}.png", encoded(noisy(number, shape=(side, side))))
     put(tmp_path / "02.png", b"")

@@ -138,6 +138,14 @@ def test_hugging_face_parquet_with_numbered_classes(folder):
     assert content(list_labeled(hugging_face(folder / "t.parquet"))) == EXPECTED
 
 
+def test_random_order_does_not_load_a_row_group_for_each_image(folder, monkeypatch):
+    monkeypatch.setattr("tailwise.data.origins.ParquetImages.CACHE_BYTES", 0)
+    catalog = list_images(hugging_face(folder / "t.parquet"))
+    rows = [0, 3, 2, 3, 1, 3] * 5
+    assert [catalog.read(row) for row in rows] == [EXPECTED[2][row] for row in rows]
+    assert catalog.origins[0].loads == {0: 3, 1: 3}
+
+
 def test_a_folder_of_parquet_shards(tmp_path):
     for number in range(2):
         hugging_face(tmp_path / f"train-{number}.parquet")

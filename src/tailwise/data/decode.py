@@ -3,10 +3,11 @@
 import hashlib
 import os
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ from tailwise.data.pixels import to_eight_bits
 
 UNREADABLE = 0  # the content key of a file that cannot be read
 _THREADS = min(16, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
-_SMALL_FILE = 8192  # bytes; below it the time goes to Python, and threads would only fight over its lock
+_QUICK_ROW = 3e-4  # seconds; below it the time goes to Python, and threads would only fight over its lock
 _HUGE_IMAGE = 30_000_000  # pixels; such images take turns, which bounds memory however many threads there are
 _huge_turn = threading.Lock()
 
@@ -57,16 +58,13 @@ def decode_batches(catalog: Catalog, size: int, batch_size: int) -> Iterator[Dec
         rows = range(start, min(start + batch_size, len(catalog)))
         batch = Decoded(np.array(rows), np.zeros((len(rows), size, size, 3), np.uint8), [""] * len(rows))
 
-        def fill(row: int) -> int:
+        def fill(row: int) -> None:
             if abandoned.is_set():
-                return 0
+                return
             try:
-                data = catalog.read(row)
-                batch.pixels[row - start] = decode_image(data, size)
+                batch.pixels[row - start] = decode_image(catalog.read(row), size)
             except UnreadableImage as error:
                 batch.errors[row - start] = str(error)
-                return 0
-            return len(data) + size * size // 2  # enlarging is work outside Python too
 
         _for_each(rows, fill, workers)
         return batch
@@ -91,15 +89,11 @@ def content_keys(catalog: Catalog) -> np.ndarray:
         return catalog.keys
     keys = np.full(len(catalog), UNREADABLE, np.uint64)
 
-    def fill(row: int) -> int:
-        try:
-            data = catalog.read(row)
-        except UnreadableImage:
-            return 0
-        keys[row] = int.from_bytes(hashlib.sha256(data).digest()[:8])
-        return len(data) // 8  # hashing a byte is far less work than decoding it
+    def fill(row: int) -> None:
+        with suppress(UnreadableImage):
+            keys[row] = int.from_bytes(hashlib.sha256(catalog.read(row)).digest()[:8])
 
-    with ThreadPoolExecutor(_THREADS) as workers, progress("Reading files", len(catalog)) as bar:
+    with ThreadPoolExecutor(max(8, _THREADS)) as workers, progress("Reading files", len(catalog)) as bar:
         for start in range(0, len(catalog), 256):
             rows = range(start, min(start + 256, len(catalog)))
             _for_each(rows, fill, workers)
@@ -114,9 +108,11 @@ def first_copies(keys: np.ndarray) -> np.ndarray:
     return np.where(keys == UNREADABLE, np.arange(len(keys)), first[inverse])
 
 
-def _for_each(rows: range, work: Callable[[int], int], workers: ThreadPoolExecutor) -> None:
-    """`work` returns the bytes that it handled. From the first big file on, the rows go to threads."""
+def _for_each(rows: range, work: Callable[[int], None], workers: ThreadPoolExecutor) -> None:
+    """Rows go to threads once they prove slow, as big images and slow disks make them."""
+    started = time.perf_counter()
     for done, row in enumerate(rows, 1):
-        if work(row) > _SMALL_FILE and _THREADS > 1:
+        work(row)
+        if time.perf_counter() - started > _QUICK_ROW * (done + 4):
             list(workers.map(work, rows[done:]))
             return

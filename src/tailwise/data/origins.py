@@ -1,20 +1,24 @@
 """The places that image bytes come from: files, a Parquet column, or objects in memory."""
 
 import bisect
+import functools
 import hashlib
 import io
 import itertools
 import os
 import re
+import tempfile
 import threading
-from collections import OrderedDict
+from collections import Counter, OrderedDict
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, ClassVar, Protocol
+from typing import IO, Any, ClassVar, Protocol
 
 import numpy as np
 from PIL import Image
 
 from tailwise.core.errors import UserError
+from tailwise.core.files import cache_dir
 from tailwise.data.limits import MAX_FILE_BYTES, UnreadableImage
 from tailwise.data.pixels import to_eight_bits
 
@@ -68,6 +72,8 @@ class ParquetImages:
             raise UserError(f"{path} has no column of images.")
         self.column = column
         self.starts = [0, *itertools.accumulate(sizes)]
+        self.loads: Counter[int] = Counter()
+        self._unpacked: dict[int, np.ndarray] = {}  # where a row group's images start in the scratch file
 
     @staticmethod
     def find_column(schema: Any) -> str | None:
@@ -88,7 +94,16 @@ class ParquetImages:
 
     def read(self, key: int) -> bytes:
         group = bisect.bisect_right(self.starts, key) - 1
-        image = self._row_group(group)[key - self.starts[group]].as_py() or {}
+        row = key - self.starts[group]
+        with self._lock:
+            if group in self._unpacked:
+                start, end = self._unpacked[group][row : row + 2].tolist()
+                _scratch_file().seek(start)
+                return _scratch_file().read(end - start)
+            return self._bytes(self._row_group(group)[row])
+
+    def _bytes(self, cell: Any) -> bytes:
+        image = cell.as_py() or {}
         if image.get("bytes") is None and image.get("path"):  # the layout also allows a link to a file
             return Files(self.path.parent).read(image["path"])
         return image.get("bytes") or b""
@@ -96,14 +111,33 @@ class ParquetImages:
     def _row_group(self, group: int) -> Any:
         import pyarrow.parquet as pq
 
-        with self._lock:
-            if (self, group) not in self._cache:
-                while sum(column.nbytes for column in self._cache.values()) > self.CACHE_BYTES:
-                    self._cache.popitem(last=False)
-                with pq.ParquetFile(self.path) as file:
-                    self._cache[self, group] = file.read_row_group(group, [self.column], use_threads=False)[0]
-            self._cache.move_to_end((self, group))
-            return self._cache[self, group]
+        if (self, group) not in self._cache:
+            while sum(column.nbytes for column in self._cache.values()) > self.CACHE_BYTES:
+                self._cache.popitem(last=False)
+            with pq.ParquetFile(self.path) as file:
+                self._cache[self, group] = file.read_row_group(group, [self.column], use_threads=False)[0]
+            self.loads[group] += 1
+            if self.loads[group] == 3:  # rows are wanted in random order, which would load a group for each image
+                with suppress(OSError):
+                    self._unpack(group)
+        self._cache.move_to_end((self, group))
+        return self._cache[self, group]
+
+    def _unpack(self, group: int) -> None:
+        file = _scratch_file()
+        offsets = [file.seek(0, os.SEEK_END)]
+        for cell in self._cache[self, group]:
+            file.write(self._bytes(cell))
+            offsets.append(file.tell())
+        file.flush()
+        self._unpacked[group] = np.array(offsets)
+
+
+@functools.cache
+def _scratch_file() -> IO[bytes]:
+    """The system removes it however the process ends."""
+    cache_dir().mkdir(parents=True, exist_ok=True)
+    return tempfile.TemporaryFile(dir=cache_dir())
 
 
 class Memory:
