@@ -1,7 +1,6 @@
 import csv
 import json
 
-import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -100,7 +99,7 @@ def test_a_table_of_images_keeps_a_missing_file_unless_most_are(folder):
 
 
 def test_excel_gives_what_its_owner_sees(folder):
-    book = openpyxl.Workbook()
+    book = pytest.importorskip("openpyxl").Workbook()
     book.active.append(["Notes"])
     sheet = book.create_sheet("labels")
     for row in [["Survey"], [], ["Path", "Label", "Group"], ["img/0.png", "NA", "cam 1"], ["img/1.png", 7]]:

@@ -1,6 +1,10 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from pictures import put
 
+from tailwise.core import ranks
 from tailwise.core.errors import UserError
 from tailwise.data.listing import list_images
 from tailwise.inference import predictions
@@ -19,7 +23,7 @@ def run(tmp_path, monkeypatch):
     for number in range(5):
         put(tmp_path / f"pool/{number}.png", number)
 
-    def run(identity="model", stop_at=None, meanwhile=None, source="pool", out="out/p.csv", **options):
+    def run(identity="model", stop_at=None, meanwhile=None, source="pool", out="out/p.csv", alone=True, **options):
         asked = []
 
         def predict(catalog):
@@ -37,7 +41,7 @@ def run(tmp_path, monkeypatch):
         )
         assert (written.rows, written.errors, written.labels) == (5, 1, {"=cat": 4})
         assert (tmp_path / out).read_text() == WHOLE
-        assert [path.name for path in (tmp_path / out).parent.iterdir()] == ["p.csv"]
+        assert not alone or [path.name for path in (tmp_path / out).parent.iterdir()] == ["p.csv"]
         return asked
 
     return run
@@ -89,3 +93,26 @@ def test_the_users_own_files_are_never_replaced(run, tmp_path):
     ]:
         with pytest.raises(UserError, match=message):
             run(source="list.csv", out=out)
+
+
+def test_processes_share_the_rows_and_keep_them_when_one_dies(run, tmp_path, monkeypatch):
+    """Threads stand in for the processes; tests/training/test_ranks.py runs real ones."""
+    own, barrier, asked = threading.local(), threading.Barrier(2, timeout=60), []
+    monkeypatch.setattr(ranks, "count", lambda: 2)
+    monkeypatch.setattr(ranks, "rank", lambda: own.rank)
+    monkeypatch.setattr(ranks, "highest", lambda _: barrier.wait())
+
+    def process(rank, stop_at):
+        own.rank = rank
+        try:
+            asked.append(run(stop_at=stop_at, alone=False))
+        except KeyboardInterrupt:
+            barrier.abort()
+
+    for stop_at in ("4.png", None):
+        barrier.reset()
+        with ThreadPoolExecutor(2) as pool:
+            for rank in range(2):
+                pool.submit(process, rank, stop_at)
+    assert sorted(asked) == [[], [4]]
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["p.csv"]

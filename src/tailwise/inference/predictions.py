@@ -2,16 +2,18 @@
 
 import hashlib
 import os
+import shutil
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from filelock import FileLock, Timeout
 
+from tailwise.core import ranks
 from tailwise.core.errors import UserError
 from tailwise.core.files import read_json, write_json
 from tailwise.core.progress import log, progress
@@ -32,6 +34,9 @@ class Written:
     labels: Counter[str] = field(default_factory=Counter)
     resumed: int = 0  # rows that an earlier, interrupted job had written
 
+    def __add__(self, other: "Written") -> "Written":
+        return Written(**{name: value + getattr(other, name) for name, value in vars(self).items()})
+
 
 def write_predictions(
     catalog: Catalog, out: Path, identity: str, predict: Predict, extra: Sequence[str] = (), *, strict: bool = False
@@ -41,41 +46,82 @@ def write_predictions(
     `predict` gets the rows that remain. For each batch of them, in order, it yields the columns `label`, `confidence`,
     `error` and those named in `extra`; where there is an error, the others are left empty. `identity` must change with
     anything that changes the predictions: rows of an interrupted job are kept only if it and their files are the same.
+    Under torchrun each process writes a share of the rows, and the first joins them.
     """
     prepare_output(out)
     if out.exists() and any(os.path.isfile(name) and out.samefile(name) for name in set(catalog.sources)):  # noqa: PTH113
         raise UserError(f"{out} is the table of images itself. Write the predictions to another file.")
-    lock = FileLock(out.with_name(f".{out.name}.lock"), timeout=0)
+    rank, count = ranks.rank(), ranks.count()
+    share = range(len(catalog) * rank // count, len(catalog) * (rank + 1) // count)
+    stems = [f".{out.name}", *(f".{out.name}.{number}" for number in range(1, count))]
+    with _locked(out, out.with_name(f"{stems[rank]}.lock")):
+        parts = [_Part(out, stem) for stem in stems]
+        header = [*COLUMNS, *extra]
+        _Writer(catalog.take(share) if count > 1 else catalog, parts[rank], identity, header, strict).write(predict)
+        ranks.highest(0)
+        written = sum((part.written() for part in parts), Written())
+        ranks.highest(0)  # every process has read the notes
+        if rank == 0:
+            _join(parts, out)
+            if written.errors:
+                log.warning("%d of %d images could not be read: see the `error` column.", written.errors, written.rows)
+        ranks.highest(0)
+    return written
+
+
+@contextmanager
+def _locked(out: Path, path: Path) -> Iterator[None]:
+    lock = FileLock(path, timeout=0)
     try:
         lock.acquire()
     except Timeout:
         raise UserError(f"Another job is writing {out}. Wait for it, or write to another file.") from None
     try:
-        return _Table(catalog, out, identity, extra, strict).write(predict)
+        yield
     finally:
         lock.release()
         with suppress(OSError):
-            Path(lock.lock_file).unlink()
+            path.unlink()
 
 
-class _Table:
-    """The unfinished rows, and beside them a note of how many are safely on disk."""
+class _Part:
+    """One process's rows so far, and beside them a note of how many are safely on disk."""
 
-    def __init__(self, catalog: Catalog, out: Path, identity: str, extra: Sequence[str], strict: bool) -> None:
-        self.catalog, self.out, self.strict = catalog, out, strict
-        self.header = [*COLUMNS, *extra]
-        self.job = [_STATE_VERSION, identity, self.header, strict]
-        self.unfinished = out.with_name(f".{out.name}.unfinished")
-        self.note = out.with_name(f".{out.name}.resume")
+    def __init__(self, out: Path, stem: str) -> None:
+        self.out, self.rows, self.note = out, out.with_name(f"{stem}.unfinished"), out.with_name(f"{stem}.resume")
+
+    def written(self) -> Written:
+        state = read_json(self.note)
+        return Written(state["rows"], state["errors"], Counter(state["labels"]), state["resumed"])
+
+
+def _join(parts: list[_Part], out: Path) -> None:
+    with parts[0].rows.open("ab") as whole:  # after a kill here, resuming cuts the first part back to its own rows
+        for part in parts[1:]:
+            with part.rows.open("rb") as file:
+                file.readline()  # its header
+                shutil.copyfileobj(file, whole)
+        whole.flush()
+        os.fsync(whole.fileno())
+    parts[0].rows.replace(out)
+    for part in parts:
+        part.rows.unlink(missing_ok=True)
+        part.note.unlink()
+
+
+class _Writer:
+    def __init__(self, catalog: Catalog, part: _Part, identity: str, header: list[str], strict: bool) -> None:
+        self.catalog, self.part, self.header, self.strict = catalog, part, header, strict
+        self.job = [_STATE_VERSION, identity, header, strict]
         self.written = Written()
         self.inputs = hashlib.sha256()  # of the name, size and time of each finished row's file
 
-    def write(self, predict: Predict) -> Written:
+    def write(self, predict: Predict) -> None:
         length = self._resume()
         if not length:
-            self.note.unlink(missing_ok=True)
+            self.part.note.unlink(missing_ok=True)
         done, total = self.written.rows, len(self.catalog)
-        with self.unfinished.open("ab") as file, progress("Predicting", total, initial=done) as bar:
+        with self.part.rows.open("ab") as file, progress("Predicting", total, initial=done) as bar:
             file.truncate(length)
             file.seek(length)
             if not length:
@@ -91,11 +137,6 @@ class _Table:
             if self.written.rows != total:
                 raise RuntimeError(f"{self.written.rows} predictions for {total} images")
             self._save(file)
-        self.unfinished.replace(self.out)
-        self.note.unlink()
-        if self.written.errors:
-            log.warning("%d of %d images could not be read: see the `error` column.", self.written.errors, total)
-        return self.written
 
     def _append(self, file: BinaryIO, batch: Mapping[str, Any]) -> None:
         blank = [""] * (len(self.header) - len(COLUMNS))
@@ -119,15 +160,15 @@ class _Table:
         file.flush()
         os.fsync(file.fileno())
         state = {"job": self.job, "bytes": file.tell(), "inputs": self.inputs.hexdigest()}
-        write_json(self.note, state | vars(self.written))
+        write_json(self.part.note, state | vars(self.written))
 
     def _resume(self) -> int:
         """Take over what an interrupted job left, if it still holds. Returns the number of bytes to keep."""
         try:
-            state = read_json(self.note)
+            state = read_json(self.part.note)
             same_job, length, digest = state["job"] == self.job, state["bytes"], state["inputs"]
-            written = Written(state["rows"], state["errors"], Counter(state["labels"]), resumed=state["rows"])
-            if self.unfinished.stat().st_size < length:
+            written = replace(self.part.written(), resumed=state["rows"])
+            if self.part.rows.stat().st_size < length:
                 return 0
         except (OSError, ValueError, KeyError, TypeError):
             return 0
@@ -136,8 +177,8 @@ class _Table:
             inputs.update(self._stamp(row))
         if not same_job or inputs.hexdigest() != digest:
             changed = "images" if same_job else "model or the options"
-            log.warning("Starting %s afresh: the %s changed since it was interrupted.", self.out, changed)
+            log.warning("Starting %s afresh: the %s changed since it was interrupted.", self.part.out, changed)
             return 0
-        log.info("Carrying on with %s after %s rows.", self.out, f"{written.rows:,}")
+        log.info("Carrying on with %s after %s rows.", self.part.out, f"{written.rows:,}")
         self.written, self.inputs = written, inputs
         return int(length)
