@@ -65,6 +65,7 @@ def test_an_ablation_is_never_silently_dropped():
         ("daso+simpro", "simpro cannot be combined with daso"),
         ("supervised+daso", "supervised cannot be combined with daso"),
         ("fixmatch+dazo", "Unknown method 'dazo'.* daso"),
+        ("tailwind+la", "tailwind needs --mode probe or tune, and cannot be combined"),
         ("fixmatch+", "Unknown method ''"),
     ],
 )
@@ -108,10 +109,18 @@ def test_fit_takes_the_example(tmp_path):
     assert list(model.predict(data / "test" / "heron")) == ["heron"] * 5
 
 
+def test_an_ablation_by_name_can_be_resumed(tmp_path):
+    data = write_folders(tmp_path / "data")
+    options = {"mode": "scratch", "method": "ACR w/o labeled data in unlabeled set", **QUICK_FIT, "steps": 3}
+    for resume in (False, True):
+        tailwise.fit(data / "labeled", unlabeled=data / "pool", out=tmp_path / "run", resume=resume, **options)
+    assert json.loads((tmp_path / "run" / "run.json").read_text("utf-8"))["settings"]["train.labeled_in_pool"] is False
+
+
 def test_the_command_lists_methods_sources_and_settings(capsys):
     status, text = command(capsys, "--plugin", EXAMPLE)
     assert status == 0
-    assert {"supervised", "debias", *registry.registered()} <= set(re.findall(r"^\w+", text, re.MULTILINE))
+    assert {"tailwind", "supervised", "debias", *registry.registered()} <= set(re.findall(r"^\w+", text, re.MULTILINE))
     assert "(Oh et al., CVPR 2022)" in text and "acr.tau=2 (1 if pretrained)" in text
     assert re.search(r"debias\.strength=0\.5 +0 is plain FixMatch", text)
 

@@ -18,7 +18,8 @@ from tailwise.methods.part import Part
 
 PartType = TypeVar("PartType", bound=type[Part])
 SUPERVISED = "supervised"  # the standard head alone: a method with no part
-RESERVED = (SUPERVISED, "train", "engine", "augment")  # a part's name is also its section of the settings
+TAILWIND = "tailwind"  # the default on a pretrained backbone, which has a solver of its own instead of the loop
+RESERVED = (SUPERVISED, TAILWIND, "train", "engine", "augment", "noise")  # a part's name heads its settings
 ABLATIONS = {  # the rows of the ACR paper's Table 5, and the switch that each turns off
     "acr w/o sample mask principle": "acr.mask_principle",
     "acr w/o adaptive la": "acr.adaptive",
@@ -82,8 +83,11 @@ def resolve(method: str) -> list[type[Part]]:
     asked_by: dict[str, str] = {}  # each part, and the name in `method` that brought it in
     wanted = [(name, name) for name in names if name != SUPERVISED]
     for name, origin in wanted:
+        if name == TAILWIND:
+            raise UserError(f"{TAILWIND} needs --mode probe or tune, and cannot be combined with other methods.")
         if name not in known:
-            raise UserError(f"Unknown method {name!r}. Join any of these with +: {', '.join([SUPERVISED, *known])}.")
+            others = ", ".join([SUPERVISED, *sorted(known)])
+            raise UserError(f"Unknown method {name!r}. Use {TAILWIND}, or join any of these with +: {others}.")
         if name not in asked_by:
             asked_by[name] = origin
             wanted.extend((required, origin) for required in known[name].requires)

@@ -29,15 +29,21 @@ def methods(
     as_json: Annotated[bool, typer.Option("--json", help="Print one object, by method name.")] = False,
 ) -> None:
     """List every method, its source and its settings."""
-    from tailwise.methods.registry import SUPERVISED, load_plugin, registered, resolve
+    from tailwise.methods.registry import SUPERVISED, TAILWIND, load_plugin, registered, resolve
 
     for path in plugin or ():
         load_plugin(path)
-    parts = resolve(name) if name else sorted(registered().values(), key=lambda part: part.name)
-    entries = {part.name: _entry(part) for part in parts}
-    if not (name and parts):
-        about = ["Cross-entropy on the labeled images alone."]
-        entries = {SUPERVISED: {"about": about, "builds_on": [], "settings": []}, **entries}
+    without_parts = {
+        TAILWIND: "tailwise's own, and the default in probe and tune modes. It needs a pretrained backbone.",
+        SUPERVISED: "Cross-entropy on the labeled images alone.",
+    }
+    entries = {each: {"about": [about], "builds_on": [], "settings": []} for each, about in without_parts.items()}
+    if not name:
+        entries |= {each: _entry(part) for each, part in sorted(registered().items())}
+    elif name.lower() in entries:
+        entries = {name.lower(): entries[name.lower()]}
+    else:
+        entries = {part.name: _entry(part) for part in resolve(name)}
     if as_json:
         typer.echo(json.dumps(entries, indent=2))
         return
