@@ -47,6 +47,7 @@ def quapy_estimates(task):
     estimates = {}
     for name, method in {"EMQ": EMQ, "PACC": PACC, "KDEy": KDEyML}.items():
         quantifier = method(model, fit_classifier=False, val_split=None if method is EMQ else (labeled, task.labels))
+        quantifier.train_prevalence = mix_of(task.labels, held_out.shape[1])  # as `fit` would set it, for EMQ
         quantifier.aggregation_fit(held_out, task.labels)
         estimates[name] = quantifier.aggregate(model.predict_proba(pool).astype(float))
     return estimates

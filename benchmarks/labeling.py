@@ -29,8 +29,8 @@ def evidence_of(features, labels, logits, chosen=None, groups=None):
 
 def suggest(evidence, pool, logits, seed):
     advisor, mix = Advisor(evidence), estimate_mix(evidence, logits).share + 0.5 / len(pool)
-    distances = advisor.familiarity.distances(pool)
-    return [pick.row for pick in choose(advisor, pool, logits, distances, np.arange(len(pool)), mix, PICKS)]
+    flagged = advisor.familiarity.flags(pool)
+    return [pick.row for pick in choose(advisor, pool, logits, flagged, np.arange(len(pool)), mix, PICKS)]
 
 
 def least_confidence(evidence, pool, logits, seed):

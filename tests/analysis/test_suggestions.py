@@ -7,8 +7,8 @@ from tailwise.analysis.familiarity import Familiarity, even_sample
 
 
 def pick(advisor, features, logits, mix, n):
-    distances = advisor.familiarity.distances(features)
-    return suggestions.choose(advisor, features, logits, distances, np.arange(len(logits)), np.array(mix), n)
+    flagged = advisor.familiarity.flags(features)
+    return suggestions.choose(advisor, features, logits, flagged, np.arange(len(logits)), np.array(mix), n)
 
 
 def test_rare_classes_are_sought_out_with_a_reason():

@@ -1,4 +1,4 @@
-"""Telling images that are unlike anything labeled, by their distance to the nearest labeled image."""
+"""Telling images that are unlike anything labeled, by their distance to the nearest class centre."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from tailwise.analysis.evidence import Evidence
 
 FALSE_ALARMS = 0.05  # the share of ordinary images that the limit is set to flag
 NEAR_COPY = 0.15  # of the usual distance within a class; re-saved and slightly shifted copies fall below it
-MAX_ANCHORS = 4000
+CLASS_SAMPLE = 500  # labels that are enough to place a class
 MIN_EXAMPLES = 10  # fewer cannot place a limit
 CHUNK = 4096
 
@@ -27,27 +27,35 @@ def nearest_distances(features: np.ndarray, anchors: np.ndarray) -> np.ndarray:
 
 class Familiarity:
     def __init__(self, evidence: Evidence) -> None:
-        examples = evidence.labeled.take(even_sample(evidence.labeled.labels, MAX_ANCHORS))
-        self.anchors, labels, groups = directions(examples.features), examples.labels, examples.groups
-        between = 1 - self.anchors @ self.anchors.T
-        np.fill_diagonal(between, np.inf)
-        same_class = labels[:, None] == labels
-        within = between[same_class & np.isfinite(between)]
-        self.near_copy = NEAR_COPY * float(np.median(within if len(within) else between.min(axis=1)))
-        # A new image has no burst or near-copy among the labels, so neither may set the limit.
-        between[((groups[:, None] == groups) & (groups >= 0)) | (between < self.near_copy)] = np.inf
-        nearest = between.min(axis=1)
-        # An image with none of its class left to be near is no ordinary image.
-        usable = (same_class & np.isfinite(between)).any(axis=1) & ~examples.chosen
-        # Rare classes lie farther from their few labels, and may be common in the next folder.
-        samples = [(nearest[usable], np.bincount(labels)[labels[usable]] ** -0.5)]
-        for unseen in (evidence.unseen_features, [] if evidence.val is None else evidence.val.features[:MAX_ANCHORS]):
-            samples.append((self.distances(np.asarray(unseen)), np.ones(len(unseen))))
+        labeled = evidence.labeled
+        order = np.lexsort((np.random.default_rng(0).random(len(labeled.labels)), labeled.labels))
+        classes = [rows[:CLASS_SAMPLE] for rows in np.split(order, np.flatnonzero(np.diff(labeled.labels[order])) + 1)]
+        members = [directions(labeled.features[rows]) for rows in classes]
+        self.centres = directions(np.array([points.sum(axis=0) for points in members]))
+        apart = [1 - points @ points.T for points in members]
+        within = np.concatenate([pairs[np.triu_indices(len(pairs), 1)] for pairs in apart])
+        self.near_copy = NEAR_COPY * float(np.median(within)) if len(within) else 1e-3
+        distances, weights = [], []
+        for index, (rows, points, pairs) in enumerate(zip(classes, members, apart, strict=True)):
+            # A new image has no burst or near-copy among the labels, so each label is measured without its own.
+            groups = labeled.groups[rows]
+            others = (pairs > self.near_copy) & ((groups[:, None] != groups) | (groups < 0))
+            np.fill_diagonal(others, False)
+            likeness = points @ self.centres.T
+            likeness[:, index] = (points * directions(others @ points)).sum(axis=1)
+            usable = others.any(axis=1) & ~labeled.chosen[rows]
+            distances.append(1 - likeness.max(axis=1)[usable])
+            # Rare classes lie farther from their centres, and may be common in the next folder.
+            weights.append(np.full(usable.sum(), len(rows) ** -0.5))
+        samples = [(np.concatenate(distances), np.concatenate(weights))]
+        # Labels that a network trained on huddle closer than new images do.
+        for unseen in (evidence.unseen_features, np.zeros(0) if evidence.val is None else evidence.val.features):
+            samples.append((self.distances(unseen), np.ones(len(unseen))))
         limits = [_upper_limit(*sample) for sample in samples if len(sample[0]) >= MIN_EXAMPLES]
         self.limit = max(limits, default=np.inf)
 
     def distances(self, features: np.ndarray) -> np.ndarray:
-        return nearest_distances(features, self.anchors)
+        return nearest_distances(features, self.centres)
 
     def flags(self, features: np.ndarray) -> np.ndarray:
         return self.distances(features) > self.limit

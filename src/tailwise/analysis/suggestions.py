@@ -12,9 +12,10 @@ import numpy as np
 
 from tailwise.analysis.advisor import Advisor
 from tailwise.analysis.calibration import calibrated
-from tailwise.analysis.familiarity import CHUNK, directions, nearest_distances
+from tailwise.analysis.familiarity import CHUNK, directions, even_sample, nearest_distances
 
 CANDIDATES = 3000  # compared with each other, pair by pair
+MAX_LABELED = 20_000  # that candidates are compared with
 ROUND = 500  # picks from one draw of candidates
 UNFAMILIAR_SHARE = 0.2  # enough to find a new class; a pool full of junk cannot take the rest
 REACH = 2.0  # of a label, in usual distances from a pool image to the nearest labeled one
@@ -30,12 +31,12 @@ def choose(
     advisor: Advisor,
     features: np.ndarray,
     logits: np.ndarray,
-    distances: np.ndarray,
+    flagged: np.ndarray,
     rows: np.ndarray,
     mix: np.ndarray,
     n: int,
 ) -> list[Suggestion]:
-    """Up to `n` of `rows`, best first. `distances` are to the nearest labeled image, and `mix` is the pool's."""
+    """Up to `n` of `rows`, best first. `flagged` marks the unfamiliar images, and `mix` is the pool's."""
     familiarity, random = advisor.familiarity, np.random.default_rng(len(advisor.evidence.labeled.labels))
     n = min(n, len(rows))
     if not n:
@@ -43,10 +44,11 @@ def choose(
     need = np.concatenate(
         [_need(logits[part], advisor.temperature, mix) for part in np.split(rows, range(CHUNK, len(rows), CHUNK))]
     )
-    unfamiliar = distances[rows] > familiarity.limit
+    unfamiliar = flagged[rows]
     need[unfamiliar] = np.maximum(need[unfamiliar], need.mean())  # the model's certainty means nothing there
     need += 0.01 * need.mean() + 1e-12
-    reach = REACH * max(float(np.median(distances[rows])), 1e-6)
+    labeled = advisor.evidence.labeled
+    anchors = directions(labeled.features[even_sample(labeled.labels, MAX_LABELED)])
     picked: list[int] = []
     near_copy = familiarity.near_copy
     while len(picked) < n:
@@ -56,7 +58,9 @@ def choose(
         order = np.argsort(-priority)
         drawn = np.sort(free[order[:CANDIDATES]])
         weights = np.maximum(need[drawn], priority[order[CANDIDATES]] if len(free) > CANDIDATES else 0)
-        points, gaps = directions(features[rows[drawn]]), distances[rows[drawn]]
+        points = directions(features[rows[drawn]])
+        gaps = nearest_distances(points, anchors)
+        reach = REACH * max(float(np.median(gaps)), 1e-6)
         if picked:
             gaps = np.minimum(gaps, nearest_distances(points, directions(features[rows[picked]])))
         wanted = min(ROUND, n - len(picked))

@@ -116,9 +116,10 @@ def suggest(classifier: Classifier, run: Path, pool: Any, n: int = 100, out: Pat
     rows = rows[(seen.known[rows] < 0) & ~np.isin(seen.keys[rows], advisor.evidence.declined)]
     if not len(rows):
         raise UserError("Each of these images is labeled already, or was suggested before and left blank.")
-    picks = choose(advisor, seen.features, seen.logits, seen.distances, rows, seen.census_taker(advisor).whole.mix(), n)
+    mix = seen.census_taker(advisor).whole.mix()
+    picks = choose(advisor, seen.features, seen.logits, seen.unfamiliar, rows, mix, n)
     if len(picks) < n:
-        log.warning("Only %d images are left to suggest: the others are labeled, skipped or near-copies.", len(picks))
+        log.warning("Only %d images are left to suggest: the others are labeled, skipped or copies.", len(picks))
     folder = Path() if out is None else out.parent
     header = ["path", "label", "guess", "reason"] + ["group"] * any(catalog.groups)
     table = [(catalog.reference(row, folder), "", guess, why, catalog.groups[row]) for row, guess, why in picks]

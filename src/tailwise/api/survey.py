@@ -55,7 +55,6 @@ class Survey:
     logits: np.ndarray
     features: np.ndarray  # has no columns unless asked for
     guesses: np.ndarray
-    distances: np.ndarray  # to the nearest labeled image
     unfamiliar: np.ndarray
     keys: np.ndarray
     known: np.ndarray  # the label of an image that the run has one for, else -1
@@ -74,13 +73,13 @@ def survey(classifier: Classifier, advisor: Advisor, catalog: Catalog, *, keep_f
     size, keys = len(catalog), content_keys(catalog)
     logits = _array(size, len(classifier.classes))
     features = _array(size, classifier.network.head.in_features if keep_features else 0)
-    guesses, distances = np.zeros(size, np.int64), np.zeros(size, np.float32)
+    guesses, flagged = np.zeros(size, np.int64), np.zeros(size, bool)
     errors: list[str] = []
     with progress("Looking at the images", size) as bar:
         for scored in classifier.scores(catalog):
             logits[scored.rows], guesses[scored.rows] = scored.logits, scored.logits.argmax(axis=1)
             features[scored.rows] = scored.features[:, : features.shape[1]]
-            distances[scored.rows] = advisor.familiarity.distances(scored.features)
+            flagged[scored.rows] = advisor.familiarity.flags(scored.features)
             errors += scored.errors
             bar.update(len(scored.rows))
     damaged = [f"{catalog.where(row)}: {error}" for row, error in enumerate(errors) if error]
@@ -89,9 +88,8 @@ def survey(classifier: Classifier, advisor: Advisor, catalog: Catalog, *, keep_f
     if damaged:
         log.warning("Left out, unreadable (%s):\n  %s", f"{len(damaged):,}", some(damaged, 5, "\n  "))
     known = advisor.evidence.known_labels(keys)
-    unfamiliar = (distances > advisor.familiarity.limit) & (known < 0)
     readable = np.flatnonzero([not error for error in errors])
-    return Survey(logits, features, guesses, distances, unfamiliar, keys, known, readable)
+    return Survey(logits, features, guesses, flagged & (known < 0), keys, known, readable)
 
 
 def _array(rows: int, columns: int) -> np.ndarray:

@@ -158,8 +158,7 @@ def _pool(advisor: Advisor, catalog: Catalog, warnings: list[str]) -> dict[str, 
     if pool is None or pool.rows is None:
         return {"mix": [], "suggestions": []}
     size, classes = len(pool.rows), evidence.classes
-    distances = advisor.familiarity.distances(pool.features)
-    unfamiliar, rows = distances > advisor.familiarity.limit, np.arange(size)
+    unfamiliar, rows = advisor.familiarity.flags(pool.features), np.arange(size)
     census = CensusTaker(advisor, pool.logits, unfamiliar, np.full(size, -1), rows).whole
     tally = np.bincount(pool.logits.argmax(axis=1), minlength=len(classes))
     if census.apart:
@@ -176,7 +175,7 @@ def _pool(advisor: Advisor, catalog: Catalog, warnings: list[str]) -> dict[str, 
         for index in np.argsort(-census.shares.share, kind="stable")
     ]
     fresh = rows[~np.array(catalog.chosen, bool)[pool.rows]]
-    picks = choose(advisor, pool.features, pool.logits, distances, fresh, census.mix(), GALLERY)
+    picks = choose(advisor, pool.features, pool.logits, unfamiliar, fresh, census.mix(), GALLERY)
     source = "the whole pool" if size == len(catalog) else f"a random {size:,} of the pool's images"
     how = "corrected for the model's errors" if len(advisor.held_out.labels) else "without correction"
     return {
