@@ -4,7 +4,6 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import torch
@@ -52,29 +51,28 @@ def fit_probe(job: Job) -> Fitted:
     deadline = (embedding.deadline or math.inf) - plan.learning_seconds
     embeddings = embed_dataset(job.dataset, plan.embedder, plan.pool_rows, deadline)
     head, verdict = learner(embeddings)
-    dataset = embeddings.dataset
-    return Fitted(
-        classifier=classifier_of(plan.embedder.encoder, head, dataset.classes, job.device),
-        dataset=dataset,
-        evidence=build_evidence(
-            dataset,
-            embeddings.labeled,
-            memorised=False,
-            out_of_fold=head.out_of_fold,
-            verdict=verdict,
-            **embeddings.outputs(head),
-        ),
-        summary=summary_of(method, plan, embeddings, "frozen") | {"images newly embedded": plan.embedder.computed},
+    log.info("%s", verdict)
+    return fitted(job, plan, embeddings, head, verdict, method)
+
+
+def fitted(job: Job, plan: Plan, embeddings: Embeddings, head: Head, verdict: str, method: str) -> Fitted:
+    dataset, engine = embeddings.dataset, plan.embedder.engine
+    evidence = build_evidence(
+        dataset,
+        embeddings.labeled,
+        memorised=False,
+        out_of_fold=head.out_of_fold,
+        verdict=verdict,
+        **embeddings.outputs(head),
     )
-
-
-def summary_of(method: str, plan: Plan, embeddings: Embeddings, state: str) -> dict[str, Any]:
-    engine = plan.embedder.engine
-    return {
+    summary = {
         "method": method,
-        "network": f"{plan.name}, pretrained and {state}, {engine.encoder.size} pixels, {engine.name}",
+        "network": f"{plan.name}, pretrained, {engine.encoder.size} pixels, {engine.name}",
         "pool images used": len(embeddings.pool),
+        "images newly embedded": plan.embedder.computed,
     }
+    classifier = classifier_of(engine.encoder, head, dataset.classes, job.device)
+    return Fitted(classifier=classifier, dataset=dataset, evidence=evidence, summary=summary)
 
 
 def named_parts(job: Job, method: str) -> Parts:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tailwise.core.devices import autocast, compute_dtype, inference_batch
+from tailwise.core.devices import autocast, compute_dtype, inference_batch, keep_freed_memory
 from tailwise.encoders.fast_vit import FastViT
 from tailwise.encoders.int8 import int8_available
 from tailwise.encoders.pretrained import Pretrained
@@ -19,6 +19,8 @@ class Engine:
 
     def __init__(self, encoder: Pretrained, device: torch.device) -> None:
         self.encoder, self.device = encoder.to(device).eval(), device
+        if device.type == "cpu":
+            keep_freed_memory()
         wanted = device.type == "cpu" and encoder.spec.get("int8", True)
         self.int8 = wanted and int8_available() and FastViT.supports(encoder)
         self.dtype = torch.float32 if self.int8 else compute_dtype(device)

@@ -56,7 +56,7 @@ class Int8Linear(Linear):
         else:
             zero = _SIGNED_ZERO
             step = x.abs().amax(-1, keepdim=True).div_(255 - zero).clamp_(min=1e-12)
-        codes = torch.addcmul(torch.tensor(zero + 0.5), x, 1 / step, out=x).to(torch.uint8)
+        codes = torch.addcmul(x.new_full((), zero + 0.5), x, 1 / step, out=x).to(torch.uint8)
         return residual.addcmul_(self._multiply(codes, 1.0, zero, None), step).add_(self.bias)
 
     def _pack(self, codes: Tensor) -> None:

@@ -1,13 +1,13 @@
 """From embeddings to a linear head for equal classes: with the pool, without it, and the better of the two."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
 
 from tailwise.probe.folds import Labels
 from tailwise.probe.heads import Head, labels_only
-from tailwise.probe.mix import familiar_rows
+from tailwise.probe.mix import Mix, estimate_mix, familiar_rows
 from tailwise.probe.tailwind import tailwind
 from tailwise.probe.verdict import Comparison, compare
 
@@ -21,9 +21,14 @@ class Learned(Head):
     """The head that was kept, and how it was chosen."""
 
     baseline: Head  # from the labels alone
-    pool_mix: np.ndarray | None = None
+    mix: Mix | None = None
+    pool_rows: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # sampled, and not foreign
     comparison: Comparison | None = None
     verdict: str = NO_POOL
+
+    @property
+    def pool_mix(self) -> np.ndarray | None:
+        return None if self.mix is None else self.mix.shares.numpy()
 
 
 def pool_limit(classes: int) -> int:
@@ -50,16 +55,27 @@ def learn(
     if pool is None or not len(pool):
         return Learned(**vars(baseline), baseline=baseline)
     sample = np.random.default_rng(seed).permutation(len(pool))[: pool_limit(len(held.counts))]
-    pool = pool[sample]
-    pool = pool[familiar_rows(features, held, baseline, pool)]
-    if not len(pool):
+    rows = sample[familiar_rows(features, held, baseline, pool[sample])]
+    if not len(rows):
         return Learned(**vars(baseline), baseline=baseline, verdict=FOREIGN_POOL)
-    head, mix = tailwind(features, held, pool, baseline)
+    pool = pool[rows]
+    mix = estimate_mix(features, held, baseline, baseline.logits(pool))
+    head = tailwind(features, held, pool, baseline, mix)
     comparison = compare(baseline.out_of_fold, head.out_of_fold, held)
     return Learned(
         **vars(head if comparison.prefers_pool else baseline),
         baseline=baseline,
-        pool_mix=mix,
+        mix=mix,
+        pool_rows=rows,
         comparison=comparison,
         verdict=comparison.verdict(),
     )
+
+
+@torch.no_grad()
+def relearn(features: np.ndarray, labels: np.ndarray, pool: np.ndarray, mix: Mix | None) -> Head:
+    """A head for features that were trained on these labels. No row can be held out, so the mix must be given."""
+    none = np.zeros(len(labels), np.int64)
+    whole = Labels(labels, groups=none - 1, chosen=none > 0, folds=none)
+    baseline = labels_only(features, whole)
+    return baseline if mix is None else tailwind(features, whole, pool, baseline, mix)

@@ -12,7 +12,7 @@ from tailwise.probe.discriminant import fit_discriminant
 from tailwise.probe.folds import Labels
 from tailwise.probe.heads import Head, cross_validated
 from tailwise.probe.logistic import Rows, fit_logistic
-from tailwise.probe.mix import estimate_mix, matching_gains
+from tailwise.probe.mix import Mix, matching_gains
 from tailwise.probe.space import SAMPLE, Space
 
 ROUNDS = 2
@@ -25,12 +25,12 @@ FEW_IMAGES = 15.0  # a class with this many pool images gets half of that
 STEPS = 10
 
 
-def tailwind(features: np.ndarray, labels: Labels, pool: np.ndarray, baseline: Head) -> tuple[Head, np.ndarray]:
-    """The head, and the mix that it took the pool to have. `pool` is in random order."""
+def tailwind(features: np.ndarray, labels: Labels, pool: np.ndarray, baseline: Head, estimate: Mix) -> Head:
+    """`pool` is in random order."""
     sample = np.concatenate([features[even_sample(labels.classes, SAMPLE // 2)], pool[:SAMPLE]])[:SAMPLE]
     space = Space.of(sample, len(labels.counts))
     labeled, unlabeled, blend = space(features), space(pool), baseline.blend
-    mix, certainty = estimate_mix(features, labels, baseline, baseline.logits(pool))
+    mix, certainty = estimate
 
     def fit(fold: int) -> Tensor:
         rows, targets = labeled[labels.training(fold)], labels.targets(labels.training(fold))
@@ -47,7 +47,7 @@ def tailwind(features: np.ndarray, labels: Labels, pool: np.ndarray, baseline: H
         sets = [Rows.of(rows, targets), Rows.of(unlabeled, POOL_WEIGHT * sure)]
         return space.unfold(torch.stack([discriminant, fit_logistic(sets, PENALTY, STEPS, start=logistic)]))
 
-    return cross_validated(fit, features, labels), mix.numpy()
+    return cross_validated(fit, features, labels)
 
 
 def pseudo_labels(logits: Tensor, mix: Tensor) -> Tensor:
