@@ -193,6 +193,7 @@ def test_runs_are_spread_over_the_gpus_present(monkeypatch):
         ([], {"method": "acr+abc"}, "cannot be combined"),
         ([], {"cell": "colours-n30-m20-r4"}, "has 32 images, but this split needs 30 labeled and 20"),
         (["--set", "acr.tua=1"], {}, "Did you mean acr.tau"),
+        ([], {"method": "tailwind"}, "needs --mode probe"),
         (["--model", "vgg"], {}, "Unknown network"),
         (["--recipe", "mine"], {}, "--recipe must be"),
     ],
@@ -255,8 +256,8 @@ def test_cached_features(colours, tmp_path):
     options = ["--data", colours, "--out", tmp_path, "--mode", "probe", "--model", backbone, "--img-size", 32]
     options += ["--steps", 40, "--seeds", 0, "--device", "cpu"]
     embedder = inputs._embedder(str(backbone), 32, torch.device("cpu"))
-    for method in ("supervised", "acr"):
+    for method in ("supervised", "acr", "tailwind"):
         assert bench("run", CELL, "--method", method, *options) == 0
         assert embedder.computed == 26 + 44 + 32  # each image once, whatever the number of runs
-    assert min(result.score() for result in results(tmp_path)) > 90
+    assert [result.score() > 90 for result in results(tmp_path)] == [True] * 3
     assert results(tmp_path)[0].record["settings"]["acr.tau"] == 1

@@ -24,6 +24,7 @@ METHODS = ("fixmatch", "fixmatch+daso", "acr")
 ANCHORS = ("consistent", "uniform", "reversed")
 MOST_BARS = 10  # more classes are averaged in groups
 LEAST_RATIOS = 3
+_POINTS: dict[str, Any] = {"marker": "o", "markersize": 4, "capsize": 3, "elinewidth": 0.8}
 _COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00")  # told apart with any colour vision
 
 
@@ -114,10 +115,10 @@ def pool_ratios(groups: Groups, methods: Sequence[str]) -> Figure | None:
     for method in methods:
         if points := {cell.gamma_u or 0: runs for (cell, its), runs in swept.items() if its == method}:
             mean, deviation = np.array([spread(points.get(r, []), "final", "top1", "final") for r in ratios], float).T
-            axis.errorbar(range(len(ratios)), mean, deviation, label=method, color=_colour(methods, method), marker="o")
+            axis.errorbar(range(len(ratios)), mean, deviation, label=method, color=_colour(methods, method), **_POINTS)
     axis.set_xticks(range(len(ratios)), [f"{ratio:g}" if ratio >= 1 else f"1/{1 / ratio:g}" for ratio in ratios])
     axis.set(xlabel="the pool's imbalance ratio (under 1: reversed)", ylabel="final top-1, % (mean ± deviation)")
-    axis.legend(frameon=False)
+    figure.legend(loc="outside lower center", ncols=3, frameon=False)
     return figure
 
 
@@ -143,7 +144,7 @@ def distances(groups: Groups) -> Figure | None:
 
 
 def embeddings(groups: Groups, methods: Sequence[str]) -> Figure | None:
-    """Figure 5: t-SNE of the first seed's test features, coloured by true class."""
+    """Figure 5: t-SNE of the first seed's test features, or logits on a frozen backbone, coloured by true class."""
     runs = {key: each[0] for key, each in groups.items() if (each[0].path / TEST_FEATURES).exists()}
     cells = [cell for cell in _panel_cells(groups) if any((cell, method) in runs for method in methods)]
     cells = [cell for cell in cells if not cell.matched] or cells  # as in the paper
@@ -167,13 +168,19 @@ def embeddings(groups: Groups, methods: Sequence[str]) -> Figure | None:
                     *points[labels == label].T, s=4, linewidths=0, color=colours(rank), label=f"{rank + 1} {name}"
                 )
             axis.set_title(f"{methods[column]}, {_pool_title(cells[row])}: {run.score():.1f}%", fontsize=9)
+            shown = "logits" if run.about["mode"] == "probe" else "features"
             handles = axis.get_legend_handles_labels()
     if len(order) <= 10:
         figure.legend(
-            *handles, loc="outside lower center", ncols=min(5, 2 * len(methods)), markerscale=4, frameon=False
+            *handles,
+            title=f"t-SNE of test {shown}, by class",
+            loc="outside lower center",
+            ncols=min(5, 2 * len(methods)),
+            markerscale=4,
+            frameon=False,
         )
     else:
-        figure.supxlabel("dark: classes with the most labels; light: the fewest", fontsize=9)
+        figure.supxlabel(f"t-SNE of test {shown}. Darker classes have more labels.", fontsize=9)
     return figure
 
 

@@ -108,9 +108,9 @@ def every_method() -> list[str]:
 
 def canonical(method: str) -> str:
     """One spelling for each combination: the paper's where it has one, so `daso+la` is `fixmatch+la+daso`."""
-    from tailwise.methods.registry import SUPERVISED, resolve
+    from tailwise.methods.registry import SUPERVISED, TAILWIND, resolve
 
-    if (short := _SHORT.get(method.lower(), method.lower())) in ABLATIONS:
+    if (short := _SHORT.get(method.lower(), method.lower())) in (*ABLATIONS, TAILWIND):
         return short
     parts = resolve(method)
     names = {part.name for part in parts}

@@ -11,11 +11,11 @@ from typing import Any, Literal
 from tailwise.augment.views import AugmentConfig
 from tailwise.bench.cells import Cell
 from tailwise.bench.paper import ABLATIONS
-from tailwise.bench.recipes import FEATURES, Named, paper_recipe, preset_recipe, published_recipe
+from tailwise.bench.recipes import Named, feature_recipe, paper_recipe, preset_recipe, published_recipe
 from tailwise.core.errors import UserError
 from tailwise.core.settings import Settings, setting
 from tailwise.methods.composite import Parts, configure
-from tailwise.methods.registry import registered, resolve
+from tailwise.methods.registry import SUPERVISED, TAILWIND, registered, resolve
 from tailwise.sources.features import NoiseConfig
 from tailwise.training.presets import PRESETS
 from tailwise.training.recipe import Engine, Recipe
@@ -94,6 +94,9 @@ class RunSpec:
 
     @property
     def combination(self) -> str:
+        """Its parts, as the registry names them. Tailwind has a solver of its own, and so has none."""
+        if self.method == TAILWIND and self.protocol.mode == "probe":
+            return SUPERVISED
         return ABLATIONS.get(self.method, self.method)
 
     @property
@@ -115,20 +118,20 @@ class RunSpec:
         steps = {"train.steps": protocol.steps} if protocol.steps else {}
         settings = Settings(named.settings | protocol.overrides | steps)
         return Config(
-            recipe_name=named.name,
+            recipe_name="its own solver" if self.method == TAILWIND else named.name,
             model=protocol.model or named.network,
             parts=configure(self.combination, settings, pretrained=probe),
             recipe=settings.apply("train", Recipe()),
             views=settings.apply("noise", NoiseConfig()) if probe else settings.apply("augment", AugmentConfig()),
             engine=settings.apply("engine", Engine()),
             bench=settings.apply("bench", BenchConfig()),
-            resolved=settings.resolved,
+            resolved={} if self.method == TAILWIND else settings.resolved,
         )
 
     def _recipe(self) -> Named:
         parts = resolve(self.combination)
         if self.protocol.mode == "probe":
-            return Named("features", "", FEATURES)
+            return feature_recipe()
         if self.protocol.recipe == "published":
             return published_recipe(self.cell, {part.name for part in parts}, any(part.uses_pool for part in parts))
         if self.protocol.recipe == "paper":

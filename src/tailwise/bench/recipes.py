@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from tailwise.bench.cells import Cell
 from tailwise.training.presets import PRESETS
+from tailwise.training.recipe import Recipe
 
 # The DASO paper's, from which the baselines of Tables 1 to 3 come.
 DASO = {
@@ -55,14 +56,6 @@ CPE = {
 }
 CPE_CIFAR100 = {"cpe.medium_from": 0.35, "cpe.tail_from": 0.7}
 CDMAD = ADAM | {"train.rate": 0.0015, "train.labeled_batch": 32, "train.norm_momentum": 0.001}
-# Linear heads on cached features. A step takes about a millisecond, which compiling would never repay.
-FEATURES = {
-    "train.steps": 600,
-    "train.rate": 0.3,
-    "train.schedule": "cosine",
-    "train.strong_views": 1,
-    "engine.compile": "off",
-}
 
 
 class Named(NamedTuple):
@@ -81,8 +74,18 @@ def paper_recipe(cell: Cell) -> Named:
 def preset_recipe(name: str, steps: int | None) -> Named:
     """One of `fit`'s."""
     preset = PRESETS[name]
-    settings = {f"train.{key}": value for key, value in asdict(preset.recipe).items()}
-    return Named(name, preset.network_for(steps or preset.recipe.steps), settings)
+    return Named(name, preset.network_for(steps or preset.recipe.steps), _as_settings(preset.recipe))
+
+
+def feature_recipe() -> Named:
+    """That of `fit --mode probe`. A step takes about a millisecond, which compiling would never repay."""
+    from tailwise.api.probe import FEATURE_RECIPE  # imports timm
+
+    return Named("features", "", _as_settings(FEATURE_RECIPE) | {"engine.compile": "off"})
+
+
+def _as_settings(recipe: Recipe) -> dict[str, Any]:
+    return {f"train.{key}": value for key, value in asdict(recipe).items()}
 
 
 def published_recipe(cell: Cell, parts: set[str], uses_pool: bool) -> Named:

@@ -15,13 +15,15 @@ from tailwise.bench.corpus import Corpus, load_corpus
 from tailwise.bench.inputs import Inputs, prepare
 from tailwise.bench.mirror import Mirror
 from tailwise.bench.protocol import Config, RunSpec
-from tailwise.bench.results import FAILURE, TEST_FEATURES, Result
+from tailwise.bench.results import FAILURE, HEADS, TEST_FEATURES, Result
 from tailwise.bench.scoring import Scorer
 from tailwise.core.errors import TrainingError, UserError
 from tailwise.core.files import atomic_path, write_json
 from tailwise.inference.classifier import DESCRIPTION, WEIGHTS, Classifier
 from tailwise.inference.network import Network
-from tailwise.training.journal import CHECKPOINT, METRICS
+from tailwise.methods.registry import TAILWIND
+from tailwise.probe.learner import learn
+from tailwise.training.journal import CHECKPOINT, METRICS, Journal
 from tailwise.training.loop import train
 from tailwise.training.trainer import Trainer
 
@@ -85,6 +87,8 @@ class Runner:
         with atomic_path(path / SPLIT) as partial, partial.open("wb") as file:
             np.savez_compressed(file, labeled=inputs.rows["labeled"], pool=inputs.rows["pool"])
         scorer = Scorer(inputs.dataset, inputs.test, config.bench.evaluations)
+        if spec.method == TAILWIND:
+            return _solve(inputs, scorer, spec.seed, path)
         mirror = Mirror(path) if self.place.tensorboard else None
 
         def monitor(trainer: Trainer) -> dict[str, Any]:
@@ -97,11 +101,14 @@ class Runner:
         finally:
             if mirror:
                 mirror.close()
-        scorer.save_features(trainer, path)
-        summary = scorer.summary(trainer) | {"steps": trainer.total_steps, "seconds": history[-1]["seconds"]}
-        encoder = trainer.learner.average.encoder
-        summary |= {"parameters": sum(p.numel() for p in encoder.parameters()), "left_out": inputs.dataset.skipped}
+        features = trainer.encode(inputs.test)
+        logits = trainer.predict(features)
+        summary = scorer.summary(logits, trainer) | {"steps": trainer.total_steps, "seconds": history[-1]["seconds"]}
+        # Frozen features are the same for every method, so there the logits are what a picture can compare.
+        scorer.save_sample(features if spec.protocol.mode == "scratch" else logits, path)
         if spec.protocol.mode == "scratch":
+            encoder = trainer.learner.average.encoder
+            summary["parameters"] = sum(parameter.numel() for parameter in encoder.parameters())
             network = Network(encoder, trainer.final_head())  # type: ignore[arg-type]
             Classifier(inputs.dataset.classes, spec.cell.size, network, config.model, self.device).save(path)
         return summary
@@ -113,6 +120,18 @@ class Runner:
             cut = self.corpus(spec.cell).cut(spec.cell, spec.split_seed)
             self._inputs = key, prepare(cut, spec, self.device)
         return self._inputs[1]
+
+
+def _solve(inputs: Inputs, scorer: Scorer, seed: int, path: Path) -> dict[str, Any]:
+    """Tailwind takes no steps, so its log is one evaluation of its one head."""
+    labeled, pool = np.split(inputs.store, [len(inputs.dataset.labels)])
+    learned = learn(labeled, inputs.dataset.labels, pool, seed=seed)
+    logits = torch.as_tensor(learned.logits(inputs.test))
+    journal = Journal(path)
+    journal.restore()
+    journal.log({"step": 0} | scorer.evaluation(dict.fromkeys(HEADS, logits)))
+    scorer.save_sample(logits, path)
+    return scorer.summary(logits) | {"verdict": learned.verdict}
 
 
 def note_failure(path: Path, error: BaseException) -> Outcome:

@@ -34,19 +34,27 @@ class Scorer:
         done, total = trainer.steps_done, trainer.total_steps
         before = done - trainer.method.task.capped(trainer.setup.engine.log_every, 0.05)
         if done * self.evaluations // total > max(before, 0) * self.evaluations // total:
-            for head, scored in self._score_heads(trainer).items():
-                entry |= {f"{head}_top1": scored["accuracy"], f"{head}_recall": scored["balanced_accuracy"]}
+            entry |= self.evaluation(self._heads(trainer))
         return entry
 
-    def summary(self, trainer: Trainer) -> dict[str, Any]:
+    def evaluation(self, heads: dict[str, Tensor]) -> dict[str, float]:
+        """Both metrics of each head's test logits."""
+        entry = {}
+        for head, logits in heads.items():
+            scored = self._scores(logits)
+            entry |= {f"{head}_top1": scored["accuracy"], f"{head}_recall": scored["balanced_accuracy"]}
+        return entry
+
+    def summary(self, logits: Tensor, trainer: Trainer | None = None) -> dict[str, Any]:
         classes = self.dataset.classes
         summary = {
             "classes": classes,
             "labeled_counts": np.bincount(self.dataset.labels).tolist(),
             "pool_mix": self.pool_mix,
-            "test_recall": [each["recall"] for each in self._score_heads(trainer)["final"]["per_class"].values()],
+            "test_recall": [each["recall"] for each in self._scores(logits)["per_class"].values()],
+            "left_out": self.dataset.skipped,
         }
-        if self.pool_mix and any(part.uses_pool for part in trainer.method.active()):
+        if trainer and self.pool_mix and any(part.uses_pool for part in trainer.method.active()):
             summary["pseudo_labels"] = pseudo_label_scores(self.pool_labels, self._pseudo_labels(trainer), len(classes))
         return summary
 
@@ -56,9 +64,9 @@ class Scorer:
         known = self.pool_labels[self.pool_labels >= 0]
         return (np.bincount(known, minlength=len(self.dataset.classes)) / len(known)).tolist() if len(known) else []
 
-    def save_features(self, trainer: Trainer, folder: Path) -> None:
+    def save_sample(self, test_features: Tensor, folder: Path) -> None:
         rows = np.sort(np.random.default_rng(0).permutation(len(self.test))[:SAMPLE])
-        features = trainer.encode(self.test, rows).cpu()
+        features = test_features.cpu()[rows]
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)
             left, singular, _ = torch.pca_lowrank(features, min(COMPONENTS, *features.shape))
@@ -68,20 +76,16 @@ class Scorer:
     def _pseudo_labels(self, trainer: Trainer) -> np.ndarray:
         return trainer.learner.pseudo_labels[len(self.dataset.labels) :].cpu().numpy()
 
-    @torch.no_grad()
-    def _score_heads(self, trainer: Trainer) -> dict[str, dict[str, Any]]:
-        """The method's own prediction; its standard head; and that head with post-hoc logit adjustment."""
-        final, standard = self._logits(trainer)
-        counts = torch.bincount(trainer.labeled[1], minlength=len(self.dataset.classes))
-        heads = {"final": final, "standard": standard, "posthoc": standard - counts.log().to(standard.device)}
-        return {
-            name: scores(self.dataset.val_labels, logits.argmax(1).cpu().numpy(), self.dataset.classes)
-            for name, logits in heads.items()
-        }
+    def _scores(self, logits: Tensor) -> dict[str, Any]:
+        return scores(self.dataset.val_labels, logits.argmax(1).cpu().numpy(), self.dataset.classes)
 
-    def _logits(self, trainer: Trainer) -> tuple[Tensor, Tensor]:
+    @torch.no_grad()
+    def _heads(self, trainer: Trainer) -> dict[str, Tensor]:
+        """The method's own prediction; its standard head; and that head with post-hoc logit adjustment."""
         features = trainer.encode(self.test)
-        return trainer.predict(features), trainer.learner.average.method.head(features)
+        standard = trainer.learner.average.method.head(features)
+        counts = torch.bincount(trainer.labeled[1], minlength=len(self.dataset.classes)).to(standard)
+        return {"final": trainer.predict(features), "standard": standard, "posthoc": standard - counts.log()}
 
 
 def pseudo_label_scores(truth: np.ndarray, guessed: np.ndarray, num_classes: int) -> dict[str, list[float]]:

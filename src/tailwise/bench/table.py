@@ -139,7 +139,8 @@ def _grid(title: str, groups: Groups, view: View) -> Table:
     for (cell, method), runs in groups.items():
         recipes.setdefault("{recipe}, {model}".format(**runs[0].about), {})[f"{method} on {cell.dataset}"] = None
     if len(recipes) > 1:
-        notes += [f"Recipe {recipe}: {', '.join(users)}." for recipe, users in recipes.items()]
+        usual_recipe, *others = sorted(recipes, key=lambda recipe: -len(recipes[recipe]))
+        notes += [f"Recipe: {usual_recipe}, except as follows.", *(f"{r}: {', '.join(recipes[r])}." for r in others)]
     return Table(title, ["method", *(cell.name for cell in cells)], rows, notes)
 
 
