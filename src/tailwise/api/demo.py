@@ -12,11 +12,11 @@ from tailwise.api.fit import fit
 from tailwise.data.catalog import Catalog
 from tailwise.data.splits import draw, long_tail
 
-# ACR comes first, so that a folder that cannot take its run is refused at once.
-METHODS = {"ACR": "acr", "FixMatch": "fixmatch", "labels only": "la"}
-STEPS = 500
+METHODS = {"labels only": "la", "FixMatch": "fixmatch", "ACR": "acr", "quota": "quota"}
+KEPT = "ACR"
+STEPS = 400
 TEST_IMAGES = 50  # of each digit
-SETTINGS = {"augment.flip": False, "augment.cutout": False, "train.labeled_batch": 32, "train.pool_batch": 64}
+SETTINGS = {"augment.flip": False, "train.labeled_batch": 32, "train.pool_batch": 64}
 
 
 @dataclass(frozen=True)
@@ -39,11 +39,13 @@ def run_demo(out: Path | None = None, *, seed: int = 0, device: str = "auto") ->
 
     scores = {}
     with tempfile.TemporaryDirectory() as scratch:
-        for title, method in METHODS.items():
+        # The kept run comes first, so that a folder that cannot take it is refused at once.
+        for title in sorted(METHODS, key=lambda title: title != KEPT):
+            method = METHODS[title]
             model = fit(
                 labeled,
                 pool,
-                out=out if out and method == "acr" else Path(scratch) / method,
+                out=out if out and title == KEPT else Path(scratch) / method,
                 val=test,
                 mode="scratch",
                 method=method,
@@ -52,7 +54,7 @@ def run_demo(out: Path | None = None, *, seed: int = 0, device: str = "auto") ->
                 steps=STEPS,
                 seed=seed,
                 device=device,
-                set=SETTINGS,
+                set=SETTINGS | ({"quota.least_steps": 0} if method == "quota" else {}),
             )
             scores[title] = model.evaluate(test)
-    return Demo(labeled_counts.tolist(), pool_counts.tolist(), dict(reversed(scores.items())))
+    return Demo(labeled_counts.tolist(), pool_counts.tolist(), {title: scores[title] for title in METHODS})
