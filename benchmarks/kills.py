@@ -1,0 +1,202 @@
+"""Kill fit and predict with SIGKILL, repeat the command, and compare the result with that of an unbroken run.
+
+    python benchmarks/kills.py --kills 50
+
+Random moments seldom fall inside a save, so each job is also killed just before each of its renames, which is when a
+saved file takes effect. The images are generated and the networks tiny. tests/faults uses the same harness. POSIX only.
+"""
+
+import argparse
+import functools
+import gc
+import multiprocessing
+import os
+import signal
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+_PROCESSES = multiprocessing.get_context("forkserver")  # torch is imported once, not once a command
+_MODES = [f"tailwise.api.{name}" for name in ("fit", "scratch", "probe", "tune")]
+_PROCESSES.set_forkserver_preload([*_MODES, "tailwise.cli.main", "torch._dynamo", "jinja2", "pytest"])
+
+
+class Command:
+    """`tailwise ARGUMENTS` in a process of its own, which first calls `before`."""
+
+    def __init__(self, arguments, cache, before=None):
+        self._output, writer = _PROCESSES.Pipe(duplex=False)
+        self.process = _PROCESSES.Process(target=_run, args=(list(map(str, arguments)), str(cache), writer, before))
+        self.process.start()
+        writer.close()
+
+    def wait(self):
+        """The exit status, negative for a signal, and all that was printed."""
+        with self._output, open(self._output.fileno(), encoding="utf-8", closefd=False) as stream:
+            text = stream.read()
+        self.process.join()
+        return self.process.exitcode, text
+
+
+def _run(arguments, cache, output, before):
+    gc.freeze()  # collecting would copy every page that the fork shares
+    import torch
+
+    from tailwise.cli.main import main
+    from tailwise.inference import predictions
+    from tailwise.sources import embed
+
+    for descriptor in (1, 2):
+        os.dup2(output.fileno(), descriptor)
+    os.environ["TAILWISE_CACHE"] = cache
+    torch.set_num_threads(1)
+    predictions.SAVE_SECONDS = embed._SAVE_EVERY = 0  # these jobs are over before the usual five seconds
+    if before:
+        before()
+    main(arguments)
+
+
+def _signal_at(event, count, number):
+    seen = 0
+
+    def hook(name, arguments):
+        nonlocal seen
+        seen += name == event
+        if name == event and seen == count:
+            os.kill(os.getpid(), number)
+
+    sys.addaudithook(hook)
+
+
+def signal_at(event, count, number=signal.SIGKILL):
+    """For `before`: the process signals itself just ahead of its `count`-th audit event of this name."""
+    return functools.partial(_signal_at, event, count, number)
+
+
+def write_images(root, pool=120):
+    rng = np.random.default_rng(0)
+    colours = {"red": (200, 40, 40), "green": (40, 200, 40), "blue": (40, 40, 200)}
+    files = [(f"labeled/{name}", name) for name, count in zip(colours, (12, 6, 3), strict=True) for _ in range(count)]
+    files += [("pool", name) for name in rng.choice(list(colours), pool)]
+    for number, (folder, name) in enumerate(files):
+        (root / folder).mkdir(parents=True, exist_ok=True)
+        pixels = rng.integers(-30, 30, (16, 16, 3)) + colours[name]
+        Image.fromarray(pixels.astype(np.uint8)).save(root / folder / f"{number:04}-{name}.png")
+
+
+def tiny_backbone(folder):
+    """timm's smallest vision transformer, with random weights."""
+    import timm
+    import torch
+    from safetensors.torch import save_file
+
+    path = folder / "test_vit.r160_in1k.safetensors"
+    torch.manual_seed(0)
+    save_file(timm.create_model("test_vit").state_dict(), path)
+    return path
+
+
+def fit_options(mode, backbone):
+    """A fit of about a second."""
+    if mode == "probe":
+        return ["--model", backbone, "--img-size", 32]
+    small = ["--mode", mode, "--steps", 8, "--set", "train.labeled_batch=4", "--set", "train.pool_batch=4"]
+    if mode == "tune":
+        return [*small, "--model", backbone, "--img-size", 32]
+    return [*small, "--model", "wrn-10-1", "--img-size", 8]
+
+
+class Job:
+    """A command, its result when nothing disturbs it, and trials in which something does."""
+
+    def __init__(self, root, arguments, result, resume=()):
+        self.root, self.arguments, self.result, self.resume = root, arguments, result, list(resume)
+        self.whole = self.fresh()
+        command, started = self.start(self.whole), time.monotonic()
+        status, text = command.wait()
+        assert status == 0, text
+        self.seconds = time.monotonic() - started
+
+    def fresh(self):
+        return Path(tempfile.mkdtemp(dir=self.root))
+
+    def start(self, place, *more, before=None, cache=None):
+        return Command([*self.arguments, "--out", place / "out", *more], cache or place / "cache", before)
+
+    def finish(self, place):
+        """Repeat the command. Returns what went wrong, or "" if the result is byte for byte the unbroken one."""
+        status, text = self.start(place, *self.resume).wait()
+        return f"exit status {status}: {text}" if status else self.difference(place)
+
+    def difference(self, place):
+        if (place / self.result).read_bytes() != (self.whole / self.result).read_bytes():
+            return f"{self.result} differs from the unbroken run's"
+        left, expected = ({path.name for path in top.glob("out/*")} for top in (place, self.whole))
+        return "" if left == expected else f"other files than the unbroken run's: {left ^ expected}"
+
+    def kill_after(self, seconds):
+        """None if the job was over first; otherwise as `finish`."""
+        place = self.fresh()
+        command = self.start(place)
+        time.sleep(seconds)
+        command.process.kill()
+        return self.finish(place) if command.wait()[0] == -signal.SIGKILL else None
+
+    def kill_at(self, event, count):
+        place = self.fresh()
+        status, _ = self.start(place, before=signal_at(event, count)).wait()
+        return self.finish(place) if status == -signal.SIGKILL else None
+
+
+def fit_job(root, mode):
+    often = [] if mode == "probe" else ["--set", "engine.checkpoint_seconds=0"]
+    options = [*fit_options(mode, next(root.glob("*.safetensors"))), *often]
+    arguments = ["fit", root / "labeled", "--unlabeled", root / "pool", *options]
+    return Job(root, arguments, "out/model.safetensors", ["--resume"])
+
+
+def predict_job(root, fit):
+    return Job(root, ["predict", fit.whole / "out", root / "pool"], "out")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--kills", type=int, default=50)
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    rng = np.random.default_rng(options.seed)
+    kills, faults = Counter(), Counter()
+
+    def note(name, kind, fault):
+        if fault is not None:
+            kills[name, kind] += 1
+            faults[name] += bool(fault)
+        if fault:
+            print(f"{name}, {kind}: {fault}", file=sys.stderr)
+        return fault is not None
+
+    with tempfile.TemporaryDirectory() as folder:
+        root = Path(folder)
+        write_images(root, pool=600)
+        tiny_backbone(root)
+        jobs = {f"fit --mode {mode}": fit_job(root, mode) for mode in ("probe", "tune", "scratch")}
+        jobs["predict"] = predict_job(root, jobs["fit --mode probe"])
+        while kills.total() < options.kills:
+            name = list(jobs)[kills.total() % len(jobs)]
+            note(name, "random", jobs[name].kill_after(rng.uniform(0, jobs[name].seconds)))
+        for name, job in jobs.items():
+            while note(name, "rename", job.kill_at("os.rename", kills[name, "rename"] + 1)):
+                pass
+    print("| Job | Random kills | Kills inside a save | Results that differ |\n|---|---|---|---|")
+    for name in jobs:
+        print(f"| `{name}` | {kills[name, 'random']} | {kills[name, 'rename']} | {faults[name]} |")
+    sys.exit(bool(faults.total()))
+
+
+if __name__ == "__main__":
+    main()
