@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow.parquet as pq
 
-FOREIGN = {"cifar10": "clothing", "cifar100": "plankton", "plankton": "cifar10-test", "clothing": "cifar10-test"}
+FOREIGN = {"cifar10": "clothing", "cifar100": "plankton", "plankton": "cifar100-test", "clothing": "cifar100-test"}
 STRESSES = ("foreign", "missing", "dominant")
 
 

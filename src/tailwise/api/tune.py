@@ -92,7 +92,8 @@ def fit_tune(job: Job) -> Fitted:
     used = replace(
         frozen.dataset, pool=frozen.dataset.pool.take(frozen.pool_rows[rows if parts or taught else rows[:0]])
     )
-    used, store, val = decode_dataset(used, plan.embedder.encoder.size)
+    # Strict, as a file that has changed since it was embedded would shift the rows under their labels.
+    used, store, val = decode_dataset(replace(used, strict=True, skipped=[]), plan.embedder.encoder.size)
     source = PixelSource(store, job.device, augment)
     setup = Setup(
         source=source,
@@ -111,7 +112,9 @@ def fit_tune(job: Job) -> Fitted:
     trainer, history = train(setup, job.out, monitor=validation(val, used), deadline=deadline)
 
     encoder: Pretrained = trainer.learner.average.encoder.body  # type: ignore[assignment]
-    tuned = embed_dataset(frozen.dataset, Embedder(encoder, job.device), frozen.pool_rows)
+    tuned = embed_dataset(
+        replace(frozen.dataset, strict=True, skipped=[]), Embedder(encoder, job.device), frozen.pool_rows
+    )
     layer = trainer.final_head().requires_grad_(False)
     head = replace(start, weight=layer.weight.numpy(), bias=layer.bias.numpy())
     final = _with_refit(head, tuned, config.tilt, taught) if parts is None else head
@@ -126,7 +129,7 @@ def fit_tune(job: Job) -> Fitted:
     summary = {"method": method, "steps": trainer.steps_taken, "training seconds": history[-1]["seconds"]}
     return Fitted(
         classifier=classifier_of(encoder, final, used.classes, job.device),
-        dataset=tuned.dataset,
+        dataset=frozen.dataset,
         evidence=evidence,
         summary=probed.summary | summary | {"share of the backbone tuned": round(config.share, 2)},
         previews=source.previews(),

@@ -23,6 +23,9 @@ _SETUP = """
     PRAGMA page_size = 16384;
     CREATE TABLE IF NOT EXISTS embeddings (id INTEGER PRIMARY KEY, key BLOB UNIQUE, checksum INTEGER, vector BLOB);
 """
+_DROP_OLDEST_TENTH = """
+    DELETE FROM embeddings WHERE id <= (9 * (SELECT min(id) FROM embeddings) + (SELECT max(id) FROM embeddings)) / 10
+"""
 
 
 class EmbeddingCache:
@@ -54,15 +57,8 @@ class EmbeddingCache:
         entries = [(name, zlib.crc32(name + blob), blob) for name, blob in zip(self._names(keys), blobs, strict=True)]
         with self._guard(), closing(self._connect()) as database, database:
             database.executemany("INSERT OR REPLACE INTO embeddings VALUES (NULL, ?, ?, ?)", entries)
-            pages, free, size = (
-                database.execute(f"PRAGMA {name}").fetchone()[0]
-                for name in ("page_count", "freelist_count", "page_size")
-            )
-            if (pages - free) * size > self.limit:
-                database.execute(  # the oldest tenth
-                    "DELETE FROM embeddings WHERE id <= "
-                    "0.9 * (SELECT min(id) FROM embeddings) + 0.1 * (SELECT max(id) FROM embeddings)"
-                )
+            while _bytes_used(database) > self.limit and database.execute(_DROP_OLDEST_TENTH).rowcount:
+                pass
 
     def _read(self, names: Sequence[bytes]) -> dict[bytes, bytes]:
         query = f"SELECT key, checksum, vector FROM embeddings WHERE key IN ({','.join('?' * len(names))})"
@@ -102,3 +98,9 @@ class EmbeddingCache:
             log.warning(f"The cache at {self.path} is damaged. Starting a new one.")
             with suppress(OSError):
                 self.path.unlink()
+
+
+def _bytes_used(database: sqlite3.Connection) -> int:
+    names = ("page_count", "freelist_count", "page_size")
+    pages, free, size = (database.execute(f"PRAGMA {name}").fetchone()[0] for name in names)
+    return (pages - free) * size
