@@ -12,6 +12,7 @@ import numpy as np
 import pandas
 from embedded_tasks import load_task
 from labeling import evidence_of
+from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_predict
 
@@ -49,8 +50,19 @@ def quapy_estimates(task):
         quantifier = method(model, fit_classifier=False, val_split=None if method is EMQ else (labeled, task.labels))
         quantifier.train_prevalence = mix_of(task.labels, held_out.shape[1])  # as `fit` would set it, for EMQ
         quantifier.aggregation_fit(held_out, task.labels)
-        estimates[name] = quantifier.aggregate(model.predict_proba(pool).astype(float))
+        posteriors = model.predict_proba(pool).astype(float)
+        slow = method is KDEyML and held_out.shape[1] > 30
+        estimates[name] = kdey_by_em(quantifier, posteriors) if slow else quantifier.aggregate(posteriors)
     return estimates
+
+
+def kdey_by_em(quantifier, posteriors):
+    """QuaPy's densities and its concave likelihood. Its own solver takes many minutes at 100 classes."""
+    logs = [quantifier.pdf(kde, posteriors, "gaussian", log_densities=True) for kde in quantifier.mix_densities]
+    densities, mix = softmax(logs, axis=0) + 1e-30, np.full(len(logs), 1 / len(logs))
+    for _ in range(300):
+        mix *= densities @ (1 / (mix @ densities)) / len(posteriors)
+    return mix
 
 
 def census_of(advisor, logits, unfamiliar):

@@ -90,7 +90,7 @@ def _basis(evidence: Evidence, accuracy: Accuracy | None) -> str:
     basis = f"Measured on {images} labeled images, each held out in turn."
     if evidence.memorised:
         return f"{basis} This is the model before tuning: the tuned one has seen every label. Use --val to test it."
-    return f"{basis} The final model learned from all of them, so it is usually a little better."
+    return f"{basis} It holds for new images that resemble them."
 
 
 def _warnings(advisor: Advisor, accuracy: Accuracy | None) -> list[str]:
