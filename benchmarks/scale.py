@@ -3,8 +3,8 @@
     python benchmarks/scale.py --sizes 10000 100000 1000000
 
 The images are generated 8 x 8 files and the network is tiny, so this measures everything but a backbone, whose cost per
-image is constant. The learner gets generated embeddings of the default backbone's width. Each figure comes from a
-process of its own, imports included. A million files need 4 GiB in the temporary folder. POSIX only.
+image is constant. learner_scale.py measures the learner. Each figure comes from a process of its own, imports included.
+A million files need 4 GiB in the temporary folder. POSIX only.
 """
 
 import argparse
@@ -19,8 +19,8 @@ from pathlib import Path
 
 import numpy as np
 
-CLASSES, WIDTH = 1000, 768
-LABELS = np.repeat(np.arange(CLASSES), np.geomspace(30, 1, CLASSES).round().astype(int))  # 8,500 in all
+CLASSES = 1000
+LABELS = np.repeat(np.arange(CLASSES), np.geomspace(30, 1, CLASSES).round().astype(int))
 PER_FOLDER = 1000
 
 
@@ -52,33 +52,10 @@ def walk(root, _):
     return sum(len(Path(top, name).read_bytes()) for top, _, names in os.walk(root / "pool") for name in names)
 
 
-def listing(root, size):
-    from tailwise.data.listing import list_images
-
-    assert len(list_images(root / "pool")) == size
-
-
 def gather(root, size):
     from tailwise.data.dataset import gather
 
     assert len(gather(root / "labels.csv", root / "pool").pool) == size
-
-
-def learner(_, size):
-    from tailwise.probe.learner import learn
-
-    rng = np.random.default_rng(0)
-    centres = rng.standard_normal((CLASSES, WIDTH), np.float32) * 0.3
-
-    def embeddings(classes):
-        result = np.empty((len(classes), WIDTH), np.float16)
-        for start in range(0, len(classes), 8192):
-            part = centres[classes[start : start + 8192]]
-            result[start : start + 8192] = part + rng.standard_normal(part.shape, np.float32)
-        return result
-
-    learned = learn(embeddings(LABELS), LABELS, embeddings(pool_classes(rng, size)))
-    assert np.isfinite(learned.weight).all()
 
 
 def command(name):
@@ -92,7 +69,7 @@ def command(name):
     return run
 
 
-STAGES = {"walk": walk, "list": listing, "gather": gather, "learner": learner}
+STAGES = {"walk": walk, "gather": gather}
 STAGES |= {name: command(name) for name in ("predict", "count", "suggest")}
 
 
@@ -119,14 +96,13 @@ def main():
     options = parser.parse_args()
     if options.child:
         return child(*options.child)
-    needs_files, rng, folders = options.stages != ["learner"], np.random.default_rng(2), 0
+    rng, folders = np.random.default_rng(2), 0
     classes = pool_classes(rng, max(options.sizes)).reshape(-1, PER_FOLDER)
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder)
-        if needs_files:
-            measure("prepare", root, 0)
+        measure("prepare", root, 0)
         for size in sorted(options.sizes):
-            while needs_files and folders < size // PER_FOLDER:
+            while folders < size // PER_FOLDER:
                 write_images(root / f"pool/site {folders // 32}/card {folders}", classes[folders], rng)
                 folders += 1
             for stage in options.stages:
