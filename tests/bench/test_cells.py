@@ -126,6 +126,8 @@ def test_published_recipes():
 def test_the_shared_recipes_are_those_of_fit(name):
     preset, found = PRESETS[name], config("cifar10", "daso", recipe=name)
     assert (found.recipe, found.model) == (preset.recipe, preset.network_for(preset.recipe.steps))
+    long_run = RunSpec(make_protocol(recipe=name, steps=10**6), parse_cell("cifar10"), "acr", 0)
+    assert long_run.config(10, 10**6).model == preset.sizes[-1].network
 
 
 def test_one_recipe_for_all_uses_no_knowledge_of_the_pool():

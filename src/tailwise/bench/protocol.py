@@ -113,8 +113,9 @@ class RunSpec:
     def __str__(self) -> str:
         return f"{self.cell.name} {self.label} seed {self.seed}"
 
-    def config(self) -> Config:
-        protocol, named, probe = self.protocol, self._recipe(), self.protocol.mode == "probe"
+    def config(self, num_classes: int = 10, pool_size: int = 0) -> Config:
+        """The sizes only choose the fast recipe's network, so settings can be checked before any data is read."""
+        protocol, named, probe = self.protocol, self._recipe(num_classes, pool_size), self.protocol.mode == "probe"
         steps = {"train.steps": protocol.steps} if protocol.steps else {}
         settings = Settings(named.settings | protocol.overrides | steps)
         return Config(
@@ -128,7 +129,7 @@ class RunSpec:
             resolved={} if self.method == TAILWIND else settings.resolved,
         )
 
-    def _recipe(self) -> Named:
+    def _recipe(self, num_classes: int, pool_size: int) -> Named:
         parts = resolve(self.combination)
         if self.protocol.mode == "probe":
             return feature_recipe()
@@ -136,7 +137,7 @@ class RunSpec:
             return published_recipe(self.cell, {part.name for part in parts}, any(part.uses_pool for part in parts))
         if self.protocol.recipe == "paper":
             return paper_recipe(self.cell)
-        return preset_recipe(self.protocol.recipe, self.protocol.steps)
+        return preset_recipe(self.protocol.recipe, self.protocol.steps, num_classes, pool_size)
 
     def identity(self, config: Config, data: str) -> dict[str, dict[str, Any]]:
         """What a run records about itself, and must repeat to be resumed or skipped."""

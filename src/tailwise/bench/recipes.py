@@ -71,10 +71,11 @@ def paper_recipe(cell: Cell) -> Named:
     return Named("ACR", "wrn-28-2", {})
 
 
-def preset_recipe(name: str, steps: int | None) -> Named:
+def preset_recipe(name: str, steps: int | None, num_classes: int, pool_size: int) -> Named:
     """One of `fit`'s."""
     preset = PRESETS[name]
-    return Named(name, preset.network_for(steps or preset.recipe.steps), _as_settings(preset.recipe))
+    network = preset.network_for(steps or preset.recipe.steps, num_classes, pool_size)
+    return Named(name, network, _as_settings(preset.recipe))
 
 
 def feature_recipe() -> Named:

@@ -2,7 +2,7 @@
 
 import traceback
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -52,13 +52,15 @@ class Runner:
     def __init__(self, place: Workplace, device: torch.device) -> None:
         self.place, self.device = place, device
         self._corpus = cache(load_corpus)
+        self.cut = lru_cache(1)(lambda cell, seed: self.corpus(cell).cut(cell, seed))
         self._inputs: tuple[Any, Inputs] | None = None
 
     def corpus(self, cell: Cell) -> Corpus:
         return self._corpus(cell.dataset, cell.size, self.place.data)
 
     def run(self, spec: RunSpec) -> Outcome:
-        path, config = self.place.out / spec.path, spec.config()
+        dataset = self.cut(spec.cell, spec.split_seed).dataset
+        path, config = self.place.out / spec.path, spec.config(len(dataset.classes), len(dataset.pool))
         identity = spec.identity(config, self.corpus(spec.cell).digest)
         try:
             with RunFolder.claim(path, resume=True) as folder:
@@ -83,7 +85,7 @@ class Runner:
             return Outcome("refused", str(error))
 
     def _train(self, spec: RunSpec, config: Config, path: Path) -> dict[str, Any]:
-        inputs = self._prepared(spec, config)
+        inputs = self._prepared(spec)
         with atomic_path(path / SPLIT) as partial, partial.open("wb") as file:
             np.savez_compressed(file, labeled=inputs.rows["labeled"], pool=inputs.rows["pool"])
         scorer = Scorer(inputs.dataset, inputs.test, config.bench.evaluations)
@@ -113,12 +115,11 @@ class Runner:
             Classifier(inputs.dataset.classes, spec.cell.size, network, config.model, self.device).save(path)
         return summary
 
-    def _prepared(self, spec: RunSpec, config: Config) -> Inputs:
+    def _prepared(self, spec: RunSpec) -> Inputs:
         key = (spec.protocol, spec.cell, spec.split_seed)
         if self._inputs is None or self._inputs[0] != key:
             self._inputs = None  # free the last split's memory first
-            cut = self.corpus(spec.cell).cut(spec.cell, spec.split_seed)
-            self._inputs = key, prepare(cut, spec, self.device)
+            self._inputs = key, prepare(self.cut(spec.cell, spec.split_seed), spec, self.device)
         return self._inputs[1]
 
 

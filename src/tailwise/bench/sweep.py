@@ -58,7 +58,7 @@ def run_all(specs: list[RunSpec], place: Workplace, devices: list[torch.device])
     require_model(specs[0].protocol, devices[0])
     runner = Runner(place, devices[0])
     for cell, spec in {spec.cell: spec for spec in specs}.items():
-        runner.corpus(cell).cut(cell, spec.split_seed)
+        runner.cut(cell, spec.split_seed)
     if len(devices) > 1 and len(specs) > 1:
         yield from _spread(deque(specs), place, devices[: len(specs)])
     else:

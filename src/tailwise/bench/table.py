@@ -137,7 +137,7 @@ def _grid(title: str, groups: Groups, view: View) -> Table:
     notes = [f"{shown}; {usual} run{'s' * (usual > 1)} each unless stated.", *_notes(groups, rows, view)]
     recipes: dict[str, dict[str, None]] = {}
     for (cell, method), runs in groups.items():
-        recipes.setdefault("{recipe}, {model}".format(**runs[0].about), {})[f"{method} on {cell.dataset}"] = None
+        recipes.setdefault("{recipe}, {model}".format(**runs[0].about), {})[f"{method} on {cell.name}"] = None
     if len(recipes) > 1:
         usual_recipe, *others = sorted(recipes, key=lambda recipe: -len(recipes[recipe]))
         notes += [f"Recipe: {usual_recipe}, except as follows.", *(f"{r}: {', '.join(recipes[r])}." for r in others)]
