@@ -13,6 +13,7 @@ def percent(share: float) -> str:
     """As many digits as a small share needs, and no more."""
     if 0 < share < 0.0001:
         return "<0.01%"
+    share = round(share, 9)  # an interval may end a rounding error short of 0 or 1
     if 0.995 <= share < 1:
         return f"{min(share, 0.999):.1%}"
     return f"{share:.{0 if share == 0 or share >= 0.0995 else 1 if share >= 0.00995 else 2}%}"
