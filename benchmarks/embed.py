@@ -35,7 +35,7 @@ def write_images(folder: Path, count: int, width: int, height: int) -> None:
     image.save(folder / "one.jpeg", quality=92)
     data = (folder / "one.jpeg").read_bytes()
     for number in range(count):  # bytes after a JPEG's end make each file new to the cache
-        (folder / "images" / f"{number:06}.jpg").write_bytes(data + str(number).encode())
+        (folder / "images" / f"{number:06}.jpg").write_bytes(data + f"{folder}{number}".encode())
 
 
 def plain(encoder: Pretrained, head: nn.Linear, folder: Path, device: torch.device, workers: int) -> np.ndarray:
@@ -48,9 +48,7 @@ def plain(encoder: Pretrained, head: nn.Linear, folder: Path, device: torch.devi
 
 
 def ours(classifier: Classifier, folder: Path) -> np.ndarray:
-    with tempfile.TemporaryDirectory() as cache:
-        os.environ["TAILWISE_CACHE"] = cache
-        return np.concatenate([part.logits for part in classifier.scores(list_images(folder / "images"))])
+    return np.concatenate([part.logits for part in classifier.scores(list_images(folder / "images"))])
 
 
 def main() -> None:
@@ -62,6 +60,8 @@ def main() -> None:
     parser.add_argument("--images", type=int, help="small images; 6,000 on a GPU and 600 otherwise")
     parser.add_argument("--photos", type=int, help="12-megapixel JPEGs; 192 on a GPU and 96 otherwise")
     args = parser.parse_args()
+    cache = tempfile.TemporaryDirectory()
+    os.environ["TAILWISE_CACHE"] = cache.name
     gpu, size, workers = args.device.type == "cuda", args.img_size, min(16, torch.get_num_threads())
     spec = {"architecture": SMALL, "arguments": {"img_size": size}, "size": size, "mean": [0.5] * 3, "std": [0.25] * 3}
     encoder = Pretrained(spec) if args.random_weights else load_pretrained(args.model, size)

@@ -41,6 +41,16 @@ def test_int8_is_close_and_no_image_affects_another(encoder):
 
 
 @needs_int8
+def test_lanes_keep_the_order_and_the_thread_count(encoder):
+    engine, threads = Engine(encoder, torch.device("cpu")), torch.get_num_threads()
+    engine.lanes = 1
+    expected = engine(PIXELS)
+    engine.lanes = 4
+    assert relative_error(engine(PIXELS), expected) < 1e-3
+    assert torch.get_num_threads() == threads
+
+
+@needs_int8
 def test_the_largest_inputs_and_weights_do_not_overflow():
     layer = Int8Linear(torch.ones(16, 64), torch.zeros(16))
     for after_gelu in (False, True):

@@ -63,7 +63,9 @@ class Plan:
         )
 
 
-def make_plan(job: Job, config: ProbeConfig, ladder: tuple[Rung, ...] = LADDER, seconds: float | None = None) -> Plan:
+def make_plan(
+    job: Job, config: ProbeConfig, ladder: tuple[Rung, ...] = LADDER, seconds: float | None = None, wanted: int = 0
+) -> Plan:
     """A plan whose embedding takes about `seconds`; by default, what the time limit or a few minutes allow."""
     dataset, many = job.dataset, len(job.dataset.classes) >= MANY_CLASSES
     required = Catalog.concat([dataset.labeled, dataset.val or Catalog()])
@@ -79,7 +81,8 @@ def make_plan(job: Job, config: ProbeConfig, ladder: tuple[Rung, ...] = LADDER, 
         name, size = earlier["model"], earlier["img_size"]
         backbone = find_backbone(name)
     else:
-        images = len(required) + min(len(dataset.pool), config.pool or (MANY_CLASSES_POOL if many else WANTED_POOL))
+        wanted = config.pool or wanted or (MANY_CLASSES_POOL if many else WANTED_POOL)
+        images = len(required) + min(len(dataset.pool), wanted)
         rungs = ladder if recalled is None else (LADDER[recalled[0]],)
         name, backbone, size = _choose(job, config, rungs, seconds / images - decoding)
     encoder = backbone.load(size)

@@ -21,7 +21,6 @@ from tailwise.data.store import decode_dataset
 from tailwise.encoders.backbones import SMALL
 from tailwise.encoders.image import ImageEncoder
 from tailwise.encoders.pretrained import Pretrained
-from tailwise.probe.heads import Head
 from tailwise.probe.learner import DEFAULT_METHOD, Learned, learn, relearn
 from tailwise.probe.student import Lesson, student_parts
 from tailwise.probe.tailwind import pseudo_labels
@@ -34,6 +33,7 @@ from tailwise.training.trainer import Setup
 LADDER: tuple[Rung, ...] = ((SMALL, 224), (SMALL, 168), (SMALL, 112))
 USUAL_SECONDS = 1200.0
 EMBEDDING_SHARE = 0.14  # of the time, before training and again after it
+WANTED_POOL = 3000
 MAX_POOL = 20_000  # decoded images take 150 kB each
 FROZEN_STAGE = "These figures are from before tuning, as the tuned model has seen every label; --val measures it."
 RECIPE = Recipe(
@@ -44,7 +44,7 @@ RECIPE = Recipe(
     weak_gradients=False,
     labeled_in_pool=False,
     optimizer="adamw",
-    rate=5e-5,
+    rate=1.5e-4,
     weight_decay=0.0,
     schedule="cosine",
     warmup=0.1,
@@ -71,7 +71,7 @@ def fit_tune(job: Job) -> Fitted:
     settings.reject_unused()
     end = job.deadline or time.monotonic() + USUAL_SECONDS
     limited = job.deadline is not None or not (options.steps or "train.steps" in settings.given)
-    plan = make_plan(job, probe, LADDER, EMBEDDING_SHARE * (end - time.monotonic()))
+    plan = make_plan(job, probe, LADDER, EMBEDDING_SHARE * (end - time.monotonic()), WANTED_POOL)
     plan = replace(plan, pool_rows=plan.pool_rows[: probe.pool or MAX_POOL])
     job.begin({"method": method, **plan.record()})
     length = f"{recipe.steps:,} steps" + (f" or {about(end - time.monotonic())}, whichever is less" if limited else "")
@@ -115,9 +115,12 @@ def fit_tune(job: Job) -> Fitted:
     tuned = embed_dataset(
         replace(frozen.dataset, strict=True, skipped=[]), Embedder(encoder, job.device), frozen.pool_rows
     )
-    layer = trainer.final_head().requires_grad_(False)
-    head = replace(start, weight=layer.weight.numpy(), bias=layer.bias.numpy())
-    final = _with_refit(head, tuned, config.tilt, taught) if parts is None else head
+    if parts is None:  # a head fitted afresh on the tuned features beats the trained one by about two points
+        final = relearn(tuned.labeled, labels, tuned.pool[start.pool_rows], start.mix if taught else None)
+        final = replace(final, bias=final.bias - config.tilt * np.log(np.bincount(labels), dtype=np.float32))
+    else:
+        layer = trainer.final_head().requires_grad_(False)
+        final = replace(start, weight=layer.weight.numpy(), bias=layer.bias.numpy())
     evidence = build_evidence(
         tuned.dataset,
         tuned.labeled,
@@ -151,16 +154,8 @@ def _targets(start: Learned, frozen: Embeddings) -> torch.Tensor:
     return pseudo_labels(torch.tensor(start.logits(frozen.pool[start.pool_rows])), start.mix.shares)
 
 
-def _with_refit(trained: Learned, tuned: Embeddings, tilt: float, use_pool: bool) -> Head:
-    """The mean of the trained head and one fitted afresh on the tuned features."""
-    labels = tuned.dataset.labels
-    fresh = relearn(tuned.labeled, labels, tuned.pool[trained.pool_rows], trained.mix if use_pool else None)
-    bias = (trained.bias + fresh.bias) / 2 - tilt * np.log(np.bincount(labels), dtype=np.float32)
-    return replace(trained, weight=(trained.weight + fresh.weight) / 2, bias=bias)
-
-
 def _finishing_seconds(plan: Plan, frozen: Embeddings) -> float:
     images = len(frozen.labeled) + len(frozen.pool) + len(frozen.val)
     return (
-        1.2 * images * (plan.seconds_per_image or plan.embedder.engine.seconds_per_image()) + plan.learning_seconds + 3
+        1.1 * images * (plan.seconds_per_image or plan.embedder.engine.seconds_per_image()) + plan.learning_seconds + 3
     )

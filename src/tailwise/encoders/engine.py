@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Callable
-from functools import cached_property
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -12,6 +13,8 @@ from tailwise.core.devices import autocast, compute_dtype, inference_batch, keep
 from tailwise.encoders.fast_vit import FastViT
 from tailwise.encoders.int8 import int8_available
 from tailwise.encoders.pretrained import Pretrained
+
+_MAX_LANES = 8  # more would wait for Python's lock
 
 
 class Engine:
@@ -25,19 +28,34 @@ class Engine:
         self.int8 = wanted and int8_available() and FastViT.supports(encoder)
         self.dtype = torch.float32 if self.int8 else compute_dtype(device)
         self.name = "int8" if self.int8 else str(self.dtype).removeprefix("torch.")
-        lanes = 1 if device.type == "cuda" else 2 * min(max(torch.get_num_threads(), 2), 16)
-        self.batch_size = min(256, lanes * inference_batch(device, 3 * encoder.size**2))
+        self.lanes = (
+            min(torch.get_num_threads(), _MAX_LANES) if self.int8 and torch.backends.openmp.is_available() else 1
+        )
+        pieces = 1 if device.type == "cuda" else 4 * min(torch.get_num_threads(), _MAX_LANES)
+        self.batch_size = min(256, pieces * inference_batch(device, 3 * encoder.size**2))
         self.mean, self.std = (255 * torch.tensor(values, device=device) for values in (encoder.mean, encoder.std))
 
     @cached_property
     def _forward(self) -> Callable[[Tensor], Tensor]:
         return FastViT(self.encoder) if self.int8 else self.encoder
 
-    @torch.inference_mode()
     def __call__(self, pixels: np.ndarray) -> Tensor:
+        forward, lanes = self._forward, min(self.lanes, len(pixels))
+        if lanes < 2:
+            return self._run(forward, pixels)
+        # A core for each piece beats all cores on each small operation, most of all while others decode.
+        threads = torch.get_num_threads()
+        try:
+            with ThreadPoolExecutor(lanes, initializer=_use_threads, initargs=(max(1, threads // lanes),)) as pool:
+                return torch.cat(list(pool.map(partial(self._run, forward), np.array_split(pixels, lanes))))
+        finally:
+            torch.set_num_threads(threads)  # the lanes changed the default for new threads
+
+    @torch.inference_mode()
+    def _run(self, forward: Callable[[Tensor], Tensor], pixels: np.ndarray) -> Tensor:
         images = torch.from_numpy(pixels).to(self.device).float().sub_(self.mean).div_(self.std).permute(0, 3, 1, 2)
         with autocast(self.device, self.dtype):
-            return self._forward(images).float().cpu()
+            return forward(images).float().cpu()
 
     def seconds_per_image(self) -> float:
         pixels = np.zeros((self.batch_size, self.encoder.size, self.encoder.size, 3), np.uint8)
@@ -47,3 +65,8 @@ class Engine:
             self(pixels)
             times.append(time.perf_counter() - start)
         return float(np.median(times[1:])) / self.batch_size
+
+
+def _use_threads(count: int) -> None:
+    torch.get_num_threads()  # a thread's first call to torch would otherwise put the default back
+    torch.set_num_threads(count)
