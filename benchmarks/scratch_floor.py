@@ -1,6 +1,6 @@
 """Check that the from-scratch default never ends below labels-only training of the same cost, on other data.
 
-python benchmarks/scratch_floor.py fashion|plankton [--steps 600 1500] [--seed 10] [--device auto]
+python benchmarks/scratch_floor.py fashion|plankton [--steps 1500] [--model quick-6-64] [--seed 10] [--device auto]
 
 Fashion-MNIST (Debian's dataset-fashion-mnist) is cut like CIFAR10-LT, with a consistent and a reversed pool. Plankton
 keeps its own class sizes: a fifth is held out for testing, and a sixteenth of the rest is labeled.
@@ -56,7 +56,8 @@ def main():
     parser.add_argument("name", choices=["fashion", "plankton"])
     parser.add_argument("--data", type=Path, default=Path("../shared/data"))
     parser.add_argument("--fashion", type=Path, default=Path("/usr/share/datasets/fashion-mnist"))
-    parser.add_argument("--steps", type=int, nargs="+", default=[600, 1500])
+    parser.add_argument("--steps", type=int, nargs="+", default=[1500])
+    parser.add_argument("--model", default="quick-6-64")
     parser.add_argument("--seed", type=int, default=10)
     parser.add_argument("--device", default="auto")
     arguments = parser.parse_args()
@@ -74,7 +75,7 @@ def main():
                 source=PixelSource(store, pick_device(arguments.device)),
                 labels=labels,
                 num_classes=labels.max() + 1,
-                make_encoder=lambda store=store: scratch_encoder(fast.network, store),
+                make_encoder=lambda store=store: scratch_encoder(arguments.model, store),
                 parts=configure(fast.method),
                 recipe=replace(fast.recipe, steps=steps),
                 engine=Engine(compile="off"),

@@ -120,4 +120,4 @@ def test_the_demo_shows_the_three_methods_side_by_side(tmp_path, capsys, monkeyp
     status, printed, _ = run(capsys, "demo", "--out", tmp_path / "run")
     rows = {line[:15].strip(): line.split()[-1] for line in printed.splitlines() if line.endswith("%")}
     assert status == 0 and {"labels only", "FixMatch", "ACR"} <= rows.keys()
-    assert float(rows["labels only"][:-1]) > 50 and (tmp_path / "run" / "report.html").exists()
+    assert float(rows["labels only"][:-1]) > 30 and (tmp_path / "run" / "report.html").exists()

@@ -86,3 +86,10 @@ def test_a_short_quota_run_is_labels_only_training_of_the_same_cost():
     setup = replace(setup, recipe=replace(setup.recipe, steps=5))
     labels_only = replace(setup, parts=configure("la"), recipe=replace(setup.recipe, steps=15))
     torch.testing.assert_close(*(train(each)[0].final_head().weight for each in (setup, labels_only)), rtol=0, atol=0)
+
+
+def test_the_network_grows_with_the_run_the_classes_and_the_pool():
+    choose = PRESETS["fast"].network_for
+    assert [choose(steps, 10, 40_000) for steps in (2500, 6000, 24_000)] == ["quick-6-32", "quick-6-64", "quick-9-96"]
+    assert choose(2500, 100, 40_000) == choose(24_000, 10, 10_000) == "quick-6-64"
+    assert choose(6000, 10, 40_000, timed=True) == "quick-6-32"

@@ -47,7 +47,7 @@ def run_demo(out: Path | None = None, *, seed: int = 0, device: str = "auto") ->
                 pool,
                 out=out if out and title == KEPT else Path(scratch) / method,
                 val=test,
-                mode="scratch",
+                recipe="fast",
                 method=method,
                 model="quick-6-16",
                 img_size=16,

@@ -18,10 +18,11 @@ from tailwise.encoders.image import scratch_body, scratch_encoder
 from tailwise.inference.classifier import Classifier
 from tailwise.inference.network import Network
 from tailwise.methods.composite import configure
+from tailwise.methods.registry import resolve
 from tailwise.sources.pixels import PixelSource
 from tailwise.training.loop import train
 from tailwise.training.pacing import paced
-from tailwise.training.presets import LARGE_STEP_COST, preset
+from tailwise.training.presets import preset
 from tailwise.training.recipe import Engine
 from tailwise.training.trainer import Setup, Trainer
 
@@ -31,7 +32,9 @@ CLOSING_SHARE, CLOSING_SECONDS = 0.01, 8.0  # of a time limit, kept for scoring,
 
 
 def fit_scratch(job: Job) -> Fitted:
-    options, settings, name = job.options, job.settings, job.options.recipe or "fast"
+    options, settings = job.options, job.settings
+    # ACR's strong adjustment needs its own recipe's slow start: under the fast one it can collapse.
+    name = options.recipe or ("paper" if "acr" in (part.name for part in resolve(options.method or "la")) else "fast")
     chosen, size = preset(name), options.img_size or IMAGE_SIZE
     method = options.method or (chosen.method if len(job.dataset.pool) else "la")
     parts = configure(method, settings)
@@ -41,7 +44,7 @@ def fit_scratch(job: Job) -> Fitted:
     recipe = settings.apply("train", replace(chosen.recipe, steps=steps))
     augment, engine = settings.apply("augment", AugmentConfig()), settings.apply("engine", Engine())
     settings.reject_unused()
-    _parameters(options.model or chosen.network)  # an unknown name is refused before the images are decoded
+    _parameters(options.model or chosen.sizes[0].network)  # an unknown name is refused before the images are decoded
 
     dataset, store, val = decode_dataset(job.dataset, size)
     source = PixelSource(store, job.device, augment)
@@ -49,7 +52,7 @@ def fit_scratch(job: Job) -> Fitted:
         source=source,
         labels=dataset.labels,
         num_classes=len(dataset.classes),
-        make_encoder=partial(scratch_encoder, chosen.network, store),
+        make_encoder=partial(scratch_encoder, chosen.sizes[0].network, store),
         parts=parts,
         recipe=recipe,
         engine=engine,
@@ -58,8 +61,9 @@ def fit_scratch(job: Job) -> Fitted:
     deadline = job.deadline and job.deadline - CLOSING_SECONDS - CLOSING_SHARE * (job.deadline - time.monotonic())
     network = options.model or (job.earlier_plan or {}).get("network")
     if not network:
-        timed = deadline and chosen.large_network and not options.steps
-        network = chosen.network_for(paced(setup, deadline).recipe.steps / LARGE_STEP_COST if timed else recipe.steps)
+        timed = deadline is not None and len(chosen.sizes) > 1 and not options.steps
+        steps = paced(setup, deadline).recipe.steps if timed else recipe.steps
+        network = chosen.network_for(steps, len(dataset.classes), len(dataset.pool), timed=timed)
     job.begin({"recipe": name, "method": method, "network": network, "img_size": size})
     log.info("Training %s on %s from scratch, at %d pixels, on %s.", method, network, size, job.device)
     setup = replace(setup, make_encoder=partial(scratch_encoder, network, store))
@@ -95,9 +99,9 @@ def fit_scratch(job: Job) -> Fitted:
 
 
 def _default_steps(job: Job) -> int:
-    """More for more images, up to 0.6 PFLOP on a processor and 8 on a GPU."""
+    """About 120 passes over the images; many more gain nothing."""
     images = len(job.dataset.labeled) + len(job.dataset.pool)
-    return int(np.clip(2.5 * images, 600, 26_000) if job.device.type == "cuda" else np.clip(0.6 * images, 600, 6000))
+    return int(np.clip(0.6 * images, 2500, 24_000 if job.device.type == "cuda" else 6000))
 
 
 def _parameters(network: str) -> int:

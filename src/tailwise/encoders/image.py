@@ -52,14 +52,20 @@ def scratch_body(name: str) -> nn.Module:
 
 def scratch_encoder(name: str, store: np.ndarray) -> ImageEncoder:
     """A network with random weights, normalising by the statistics of the images that it will train on."""
-    sample = store[:: max(1, store[..., 0].size // STATISTICS_PIXELS)]
-    counts = np.stack([np.bincount(sample[..., channel].ravel(), minlength=256) for channel in range(3)])
-    shares, values = counts / counts[0].sum(), np.arange(256) / 255
-    mean = shares @ values
-    std = np.sqrt((shares * (values - mean[:, None]) ** 2).sum(1)).clip(0.01)
+    mean, std = channel_statistics(store)
     encoder = ImageEncoder(scratch_body(name), mean.tolist(), std.tolist())
     if isinstance(encoder.body, QuickNet):
         if store.shape[1] < SMALLEST_SIDE:
             raise UserError(f"{name} needs an --img-size of {SMALLEST_SIDE} or more.")
-        encoder.body.fit_stem(encoder.normalised(torch.tensor(sample)))
+        encoder.body.fit_stem(encoder.normalised(torch.tensor(_sample(store))))
     return encoder
+
+
+def channel_statistics(store: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each channel's mean and standard deviation, for pixels scaled to 0..1."""
+    pixels = _sample(store).reshape(-1, 3) / 255
+    return pixels.mean(0), pixels.std(0).clip(0.01)
+
+
+def _sample(store: np.ndarray) -> np.ndarray:
+    return store[:: max(1, store[..., 0].size // STATISTICS_PIXELS)]

@@ -29,7 +29,7 @@ class Quota(Part):
         first_share: float = setting(0.3, 0.01, 1)  # of each class that the first round trains on
         last_share: float = setting(0.9, 0.01, 1)  # and the last
         temperature: float = setting(0.5, 0.01)  # of the targets
-        least_steps: int = setting(600, 0)  # a shorter run ignores the pool; for 10 classes, and more for more
+        least_steps: int = setting(1000, 0)  # a shorter run ignores the pool; for 10 classes, and more for more
         tau: float = setting(0.8, 0)  # at prediction, of the log share that each class had in training
         steady: bool = True  # draw the estimate towards a power of the labeled counts
 
@@ -57,7 +57,7 @@ class Quota(Part):
     def plan(self, stages: list[Stage]) -> list[Stage]:
         config, task = self.config, self.task
         labels_only = replace(stages[0], parts=("la",))
-        if task.steps < config.least_steps * max(1, task.num_classes / 10) ** (1 / 3) or not self.pool:
+        if task.steps < config.least_steps * max(1, task.num_classes / 10) ** (1 / 6) or not self.pool:
             return [
                 replace(labels_only, name="labels only", steps=task.steps * (1 + task.pool_batch // task.labeled_batch))
             ]

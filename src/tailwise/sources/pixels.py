@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from tailwise.augment.views import AugmentConfig, Augmenter
+from tailwise.encoders.image import channel_statistics
 from tailwise.sources.base import Source
 
 PREVIEWS = 8
@@ -15,7 +16,9 @@ class PixelSource(Source):
         super().__init__(store, device)
         self.augmenter = Augmenter(store.shape[1], config or AugmentConfig()).to(device)
         self.noise_width = self.augmenter.noise_width
-        self.blank = torch.full((1, *store.shape[1:]), 255, dtype=torch.uint8, device=device)
+        mean, std = channel_statistics(store)  # CDMAD's blank image is all ones after normalisation
+        colour = torch.tensor((255 * (mean + std)).clip(0, 255).round().astype(np.uint8), device=device)
+        self.blank = colour.repeat(1, *store.shape[1:3], 1)
 
     def weak(self, items: Tensor, noise: Tensor) -> Tensor:
         return self.augmenter.weak(items, noise)

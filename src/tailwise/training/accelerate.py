@@ -1,8 +1,7 @@
 """Making a step fast without changing it: compiling, and capturing a CUDA graph."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -54,17 +53,6 @@ def rehearse(step: TrainingStep, draw: Draw, times: int) -> None:
     step.totals.zero_()
 
 
-@contextmanager
-def _quick_heads(dtype: torch.dtype) -> Iterator[None]:
-    """Beside a bfloat16 encoder, let the heads use TF32: cuBLAS is very slow at their small float32 products."""
-    before = torch.get_float32_matmul_precision()
-    torch.set_float32_matmul_precision("high" if dtype == torch.bfloat16 else before)
-    try:
-        yield
-    finally:
-        torch.set_float32_matmul_precision(before)
-
-
 class CapturedStep:
     """The whole step, from augmentation to the weight average, replayed with one launch."""
 
@@ -75,11 +63,10 @@ class CapturedStep:
         self.pending: deque[torch.cuda.Event] = deque()
         stream = torch.cuda.Stream()
         stream.wait_stream(torch.cuda.current_stream())
-        with _quick_heads(step.dtype):
-            with torch.cuda.stream(stream):
-                rehearse(step, self.inputs, WARMUP_STEPS)
-            with torch.cuda.graph(self.graph, stream=stream, capture_error_mode="thread_local"):
-                step(self.inputs)
+        with torch.cuda.stream(stream):
+            rehearse(step, self.inputs, WARMUP_STEPS)
+        with torch.cuda.graph(self.graph, stream=stream, capture_error_mode="thread_local"):
+            step(self.inputs)
         torch.cuda.current_stream().wait_stream(stream)
 
     def __call__(self, draw: Draw) -> None:

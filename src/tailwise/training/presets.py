@@ -1,24 +1,38 @@
 """The two recipes for training from scratch."""
 
+import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from tailwise.core.errors import UserError
 from tailwise.training.recipe import Recipe
+
+
+class Size(NamedTuple):
+    """A network, and the runs that it suits."""
+
+    network: str
+    step_cost: float = 1.0  # the time of a step, beside the preset's other networks
+    least_steps: int = 0
+    least_pool: int = 0  # a large network memorises the pseudo-labels of a small pool
+    most_classes: float = math.inf
 
 
 @dataclass(frozen=True, kw_only=True)
 class Preset:
     recipe: Recipe
     method: str
-    network: str
-    large_network: str | None = None  # takes over in runs of LONG_RUN steps or more
+    sizes: tuple[Size, ...]  # smallest first
 
-    def network_for(self, steps: float) -> str:
-        return self.large_network if self.large_network and steps >= LONG_RUN else self.network
+    def network_for(self, steps: float, num_classes: int = 10, pool_size: int = 0, *, timed: bool = False) -> str:
+        """The largest network that suits a run. If `timed`, `steps` is how many of the smallest fit a time limit."""
+        first, *others = (size for size in self.sizes if num_classes <= size.most_classes)
+        for size in reversed(others):
+            affordable = steps * self.sizes[0].step_cost / size.step_cost if timed else steps
+            if affordable >= size.least_steps and pool_size >= size.least_pool:
+                return size.network
+        return first.network
 
-
-LONG_RUN = 12_000
-LARGE_STEP_COST = 2.9  # of the fast recipe's large network, in steps of its small one
 
 PRESETS = {
     "fast": Preset(
@@ -40,10 +54,13 @@ PRESETS = {
             norm_momentum=0.05,
         ),
         method="quota",
-        network="quick-6-64",
-        large_network="quick-9-96",
+        sizes=(
+            Size("quick-6-32", 0.4, most_classes=20),
+            Size("quick-6-64", 1.0, least_steps=4000),
+            Size("quick-9-96", 2.9, least_steps=6500, least_pool=30_000),
+        ),
     ),
-    "paper": Preset(recipe=Recipe(), method="acr", network="wrn-28-2"),
+    "paper": Preset(recipe=Recipe(), method="acr", sizes=(Size("wrn-28-2"),)),
 }
 
 

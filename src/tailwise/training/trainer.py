@@ -37,7 +37,7 @@ class Setup:
     engine: Engine = Engine()  # noqa: RUF009 (frozen)
     seed: int = 0
     pretrained: bool = False
-    start_head: nn.Linear | None = None  # what the standard head starts as, instead of fresh weights
+    start_head: nn.Linear | None = None  # what every head starts as, instead of fresh weights
 
     @property
     def dtype(self) -> torch.dtype:
@@ -62,7 +62,9 @@ class Setup:
         seed = int(np.random.SeedSequence((self.seed, stage_index)).generate_state(1)[0])
         model = seeded_model(self.make_encoder, self.parts, self.task, seed)
         if self.start_head is not None:
-            model.method.head.load_state_dict(self.start_head.state_dict())
+            for head in model.method.modules():
+                if isinstance(head, nn.Linear) and head.weight.shape == self.start_head.weight.shape:
+                    head.load_state_dict(self.start_head.state_dict())
         return model
 
 

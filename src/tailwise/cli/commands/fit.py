@@ -49,7 +49,7 @@ def fit(
         str | None, Option(metavar="NAME_OR_FILE", help="A timm model or its weights; from scratch, such as wrn-28-2.")
     ] = None,
     img_size: Annotated[int | None, Option(help="The side, in pixels, that images are resized to.")] = None,
-    recipe: Annotated[str | None, Option(help="From scratch: fast or paper.")] = None,
+    recipe: Annotated[str | None, Option(help="From scratch: fast, or paper (the default for acr).")] = None,
     steps: Annotated[int | None, Option(help="Training steps.")] = None,
     time_limit: Annotated[str | None, Option(help="Such as 90s, 20m or 2h.")] = None,
     seed: Annotated[int, Option(help="The same seed repeats a run.")] = 0,
