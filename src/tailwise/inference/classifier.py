@@ -1,8 +1,9 @@
 """A trained classifier on disk: weights in safetensors, and class names and preprocessing in JSON."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
@@ -18,6 +19,9 @@ from tailwise.data.decode import decode_batches
 from tailwise.data.pixels import SCALING_RULE
 from tailwise.encoders.image import ImageEncoder, scratch_body
 from tailwise.inference.network import Network
+
+if TYPE_CHECKING:
+    from tailwise.sources.embed import Embedder
 
 DESCRIPTION, WEIGHTS = "model.json", "model.safetensors"
 VERSION = 1
@@ -48,11 +52,15 @@ class Classifier:
             logits = head(torch.from_numpy(features).to(self.device))
             yield Scored(rows, features, logits.cpu().numpy(), errors)
 
+    @cached_property
+    def _embedder(self) -> "Embedder":
+        from tailwise.sources.embed import Embedder  # imports timm
+
+        return Embedder(self.network.encoder.body, self.device)
+
     def _features(self, catalog: Catalog) -> Iterator[tuple[np.ndarray, np.ndarray, list[str]]]:
         if not isinstance(self.architecture, str):
-            from tailwise.sources.embed import Embedder  # imports timm
-
-            yield from Embedder(self.network.encoder.body, self.device).stream(catalog)
+            yield from self._embedder.stream(catalog)
             return
         batch_size, dtype = inference_batch(self.device, 3 * self.size**2), compute_dtype(self.device)
         for rows, pixels, errors in decode_batches(catalog, self.size, batch_size):
