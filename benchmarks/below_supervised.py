@@ -7,18 +7,25 @@ import numpy as np
 import torch
 from embedded_tasks import load_task
 
-from tailwise.bench.recipes import FEATURES
+from tailwise.api.probe import FEATURE_RECIPE
 from tailwise.core.settings import Settings
 from tailwise.encoders.neck import Neck
 from tailwise.methods.composite import configure
 from tailwise.sources.features import FeatureSource
 from tailwise.training.loop import train
-from tailwise.training.recipe import Engine, Recipe
+from tailwise.training.recipe import Engine
 from tailwise.training.trainer import Setup
 
 SEEDS = (0, 1, 2)
 CASES = {  # a run is a method, then its settings
-    ("cifar10", "consistent"): ["fixmatch", "fixmatch+posthoc", "cdmad cdmad.weight=1", "cdmad"],
+    ("cifar10", "consistent"): [
+        "fixmatch",
+        "fixmatch+posthoc",
+        "cdmad cdmad.weight=1",
+        "cdmad",
+        "acr acr.adaptive=false",
+        "acr",
+    ],
     ("cifar10", "reversed"): ["crestplus", "crest"],
     ("cifar100", "consistent"): [
         "fixmatch",
@@ -28,6 +35,7 @@ CASES = {  # a run is a method, then its settings
         "crestplus+la",
         "crestplus+la crest.alpha=20",
     ],
+    ("cifar100", "uniform"): ["crest", "crest crest.alpha=20"],
     ("clothing", "consistent"): [
         "fixmatch",
         "fixmatch+posthoc",
@@ -41,7 +49,7 @@ CASES = {  # a run is a method, then its settings
 def recalls(task, run):
     """Balanced accuracy in percent: on all classes, on the third with the most labels, and on that with the fewest."""
     method, *given = run.split()
-    settings = Settings(FEATURES | Settings(given).given)
+    settings = Settings(given)
     source, counts = (
         FeatureSource(np.concatenate([task.labeled, task.pool]), torch.device("cpu")),
         np.bincount(task.labels),
@@ -52,7 +60,7 @@ def recalls(task, run):
         num_classes=len(counts),
         make_encoder=lambda: Neck(source.sample, trainable=False),
         parts=configure(method, settings, pretrained=True),
-        recipe=settings.apply("train", Recipe()),
+        recipe=settings.apply("train", FEATURE_RECIPE),
         engine=Engine(compile="off"),
         pretrained=True,
     )
