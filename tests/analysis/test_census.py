@@ -108,3 +108,20 @@ def test_with_nothing_held_out_the_tally_stands_with_wide_intervals():
     shares = taker(Advisor(evidence_of(examples(np.full((3, 3), np.nan), [0, 1, 2]))), logits).whole.shares
     assert shares.share == pytest.approx(np.bincount(logits.argmax(1)) / 1000)
     assert covers(shares, np.array([0.6, 0.3, 0.1])).all()
+
+
+def test_a_wholly_unfamiliar_folder_keeps_a_best_guess_but_promises_nothing():
+    world = Blobs(2, 8)
+    census = taker(world.advisor([50, 50]), world.draw([400, 100])[1], np.ones(500, bool)).whole
+    assert census.shares.share == pytest.approx([0.8, 0.2], abs=0.02)
+    assert (census.shares.low.tolist(), round(census.apart)) == ([0, 0], 500)
+
+
+@pytest.mark.parametrize("distance", [0, 300])
+@pytest.mark.parametrize("counts", [[1, 0, 0], [200_000, 0, 1]])
+def test_useless_and_certain_classifiers_give_sound_numbers(distance, counts):
+    world = Blobs(3, distance, width=3)
+    shares = taker(world.advisor([5, 2, 1]), world.draw(counts)[1]).whole.shares
+    assert shares.share.sum() == pytest.approx(1)
+    assert covers(shares, shares.share).all() and shares.low.min() >= 0 and shares.high.max() <= 1
+    assert shares.share[0] > 0.99 if distance else (shares.high - shares.low).max() > 0.5

@@ -40,7 +40,8 @@ class CensusTaker:
         self.classes, self.labeled_images = len(advisor.evidence.classes), len(advisor.evidence.labeled.labels)
         unknown = rows[known[rows] < 0]
         sample = np.sort(np.random.default_rng(0).permutation(unknown)[: MODEL_CELLS // self.classes])
-        self.counter = Counter(advisor, logits[sample], self._weights(sample))
+        weights = self._weights(sample)
+        self.counter = Counter(advisor, logits[sample], weights / weights.max(initial=1e-9))
         self.whole = self._take(rows, None)
 
     def part(self, rows: np.ndarray) -> Census:
@@ -64,10 +65,11 @@ class CensusTaker:
         else:
             parts = [slice(start, start + CHUNK) for start in range(0, len(rows), CHUNK)]
             votes = [weights[part] @ self.counter.votes(self.logits[rows[part]]) for part in parts]
-            shares = self.counter.shares(np.sum(votes, axis=0, dtype=float), counted, whole)
+            worth = counted**2 / np.square(weights).sum(dtype=float)  # in images of full weight
+            shares = self.counter.shares(np.sum(votes, axis=0, dtype=float), float(worth), whole)
         total = counted + float(certain.sum())
         # True counts are whole numbers, which matters in a small folder.
         low = np.minimum(np.floor(shares.low * counted + 0.25), shares.share * counted)
-        high = np.clip(np.ceil(shares.high * counted - 0.25), shares.share * counted, counted)
+        high = np.clip(np.ceil(shares.high * counted - 0.25 * (counted > 1)), shares.share * counted, counted)
         merged = [(counts + certain) / total for counts in (shares.share * counted, low, high)]
         return Census(Shares(*merged), total, len(rows) - counted)

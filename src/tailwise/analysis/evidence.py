@@ -95,7 +95,7 @@ class Evidence:
                 about = json.loads(stored["about"].item())
                 if about.pop("version") != VERSION:
                     raise UserError(f"{path} was written by another version of tailwise. Fit again, or upgrade.")
-                parts = {
+                parts: dict[str, Any] = {
                     part: Examples(**{name: stored[f"{part}.{name}"] for name in Examples.__annotations__})
                     for part in ("labeled", "val")
                     if f"{part}.labels" in stored
