@@ -11,6 +11,7 @@ from pictures import COLOURS, colour_folders, encoded, noisy, put
 from PIL import Image
 
 import tailwise as package
+from tailwise.analysis.evidence import Evidence
 from tailwise.data import dataset
 from tailwise.data.sheets import write_csv
 
@@ -106,6 +107,22 @@ def test_rare_classes_are_kept_and_predicted(tailwise, fit, tmp_path, counts):
     fit(colour_folders(tmp_path / "labeled", counts))
     colour_folders(tmp_path / "test", dict.fromkeys(counts, 5), seed=1)
     assert json.loads(tailwise("eval", "run", "test", "--json"))["balanced_accuracy"] == 1
+
+
+def test_bursts_do_not_flatter_the_score_when_they_have_a_group(fit, tmp_path):
+    """The labels are arbitrary, so only having seen another frame of the burst can get one right."""
+    lines = []
+    for burst in range(24):
+        scene = np.random.default_rng(burst).integers(0, 250, (2, 2, 3), np.uint8).repeat(8, 0).repeat(8, 1)
+        for frame in range(3):
+            put(tmp_path / f"{burst}-{frame}.png", encoded(scene + np.uint8(frame)))
+            lines.append(f"{burst}-{frame}.png,class {burst % 4},camera {burst}")
+    accuracy = {}
+    for column in ("group", "note"):
+        fit(put(tmp_path / "t.csv", "\n".join([f"path,label,{column}", *lines]).encode()), out=column)
+        held_out = Evidence.load(tmp_path / column).held_out()
+        accuracy[column] = np.mean(held_out.logits.argmax(1) == held_out.labels)
+    assert accuracy["group"] < 0.5 < accuracy["note"]
 
 
 def marked(seed, left):
