@@ -70,6 +70,9 @@ def warmed_up(parts, source, options):
         table = trainer.method.parts["darp"].raw
         table.copy_(predictions(*table.shape))
     trainer.advance()
+    with torch.no_grad():
+        for part in trainer.method.active(trainer.stage):
+            part.refresh(trainer)  # a first call loads kernels, which a run pays for once
     return trainer, tuple(feed for part in trainer.method.active(trainer.stage) for feed in part.feeds)
 
 

@@ -11,8 +11,8 @@ from tailwise.methods import Batch, Feed, Guess, Part, Run, Step, register, sett
 class CDMAD(Part):
     """Debiasing by the logits of a blank image, in pseudo-labels and predictions (Lee and Kim, CVPR 2024).
 
-    The blank is white, as in the paper, and shares the step's batch statistics. The released code uses ones after
-    normalisation, in a training-mode pass of their own. On cached features the blank is the mean embedding.
+    The blank is all ones after normalisation, as in the released code; the paper says white. It shares the step's batch
+    statistics, where that code gives it a training-mode pass of its own. On cached features it is the mean embedding.
     """
 
     @dataclass(frozen=True, kw_only=True)
