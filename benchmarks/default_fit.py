@@ -1,9 +1,8 @@
 """The default learner against its labels-only model and scikit-learn, on embeddings from store_embeddings.py.
 
-    python benchmarks/default_fit.py FOLDER [--table plan|stress|whole] [--seeds 10 11 12]
+    python benchmarks/default_fit.py FOLDER [--table plan|stress|sklearn] [--seeds 10 11 12]
 
-plan: the backbone, size and pool sample that the default plan picks on two slow cores.
-stress: the same, with awkward pools.  whole: ViT-S at 168 pixels with whole pools, as a faster machine would use.
+Each set has the backbone, size and pool sample that the default plan picks on two slow cores.
 """
 
 import argparse
@@ -13,15 +12,16 @@ from pathlib import Path
 import numpy as np
 from embedded_tasks import STRESSES, EmbeddedTask, load_task
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import balanced_accuracy_score
 from sklearn.semi_supervised import LabelSpreading, SelfTrainingClassifier
 
 from tailwise.probe.learner import learn
 
 PLANS = {
-    "cifar10": ("168", 7000),
-    "cifar100": ("base-168", 2800),
-    "plankton": ("base-168", 3200),
-    "clothing": ("224", 4000),
+    "cifar10": ("168", 5300),
+    "cifar100": ("base-168", 3100),
+    "plankton": ("base-168", 3400),
+    "clothing": ("224", 3400),
 }
 SHAPES = {
     "cifar10": ("consistent", "reversed", "uniform", "shuffled"),
@@ -34,7 +34,14 @@ SHAPES = {
 def ours(task: EmbeddedTask, seed: int) -> dict[str, float]:
     learned = learn(task.labeled, task.labels, task.pool, task.groups, seed)
     alone, kept = (task.score(head.logits(task.test).argmax(1)) for head in (learned.baseline, learned))
-    return {"Labels only": alone, "Default": kept, "Gain": kept - alone}
+    stated = stated_score(task.labels, learned.out_of_fold)
+    return {"Labels only": alone, "Default": kept, "Gain": kept - alone, "Stated": stated}
+
+
+def stated_score(labels: np.ndarray, out_of_fold: np.ndarray) -> float:
+    """The cross-validated balanced accuracy that the fit prints."""
+    tested = np.isfinite(out_of_fold).all(1)
+    return 100 * balanced_accuracy_score(labels[tested], out_of_fold[tested].argmax(1))
 
 
 def scikit_learn(task: EmbeddedTask) -> dict[str, float]:
@@ -48,7 +55,7 @@ def scikit_learn(task: EmbeddedTask) -> dict[str, float]:
     logistic = LogisticRegression(C=0.1, class_weight="balanced", tol=1e-3)
     models = {
         "Logistic": logistic.fit(labeled, task.labels),
-        "SelfTraining": SelfTrainingClassifier(logistic, max_iter=5).fit(both, marks),
+        "SelfTraining": SelfTrainingClassifier(logistic, max_iter=3).fit(both, marks),
         "LabelSpreading": LabelSpreading("knn", n_neighbors=10, alpha=0.8).fit(both, marks),
     }
     return {name: task.score(model.predict(test)) for name, model in models.items()}
@@ -58,27 +65,28 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--data", type=Path, default=Path("../shared/data"))
-    parser.add_argument("--table", choices=["plan", "stress", "whole"], default="plan")
+    parser.add_argument("--table", choices=["plan", "stress", "sklearn"], default="plan")
     parser.add_argument("--seeds", type=int, nargs="+", default=[10, 11, 12])
     args = parser.parse_args()
     warnings.simplefilter("ignore")  # LabelSpreading divides by zero where no label reaches an image
-    means = []
+    means, gains = [], []
     for name, (variant, count) in PLANS.items():
-        if args.table == "whole":
-            variant, count = "168", None
-        for shape in STRESSES if args.table == "stress" else SHAPES[name]:
+        shapes = {"plan": SHAPES[name], "stress": STRESSES, "sklearn": SHAPES[name][: 2 if "cifar" in name else 1]}
+        for shape in shapes[args.table]:
             runs = []
             for seed in args.seeds:
                 task = load_task(args.data, f"{args.folder}/{{}}-{variant}.npy", name, shape, seed).with_pool(
                     slice(count)
                 )
-                runs.append((scikit_learn(task) if args.table == "plan" else {}) | ours(task, seed))
+                runs.append(scikit_learn(task) if args.table == "sklearn" else ours(task, seed))
             if not means:
-                print("| Task |", " | ".join(runs[0]), "| Lowest gain |")
+                print("| Task |", " | ".join(runs[0]), "|")
             means.append(np.mean([list(run.values()) for run in runs], axis=0))
-            cells = " | ".join(f"{value:.1f}" for value in means[-1])
-            print(f"| {name} {shape} | {cells} | {min(run['Gain'] for run in runs):.1f} |", flush=True)
-    print("| Mean |", " | ".join(f"{value:.1f}" for value in np.mean(means, axis=0)), "| |")
+            gains += [run["Gain"] for run in runs if "Gain" in run]
+            print(f"| {name} {shape} |", " | ".join(f"{value:.1f}" for value in means[-1]), "|", flush=True)
+    print("| Mean |", " | ".join(f"{value:.1f}" for value in np.mean(means, axis=0)), "|")
+    if gains:
+        print(f"The lowest gain in a single run: {min(gains):.1f}")
 
 
 if __name__ == "__main__":

@@ -69,6 +69,12 @@ def test_a_refit_embeds_only_what_is_new(job, monkeypatch):
     assert (third["pool images used"], third["images newly embedded"]) == (45, 0)
 
 
+def test_a_refit_keeps_the_size_that_was_chosen_for_a_given_model(job, monkeypatch, tmp_path):
+    for out, pace in (("slow", 1.0), ("fast", 0.0)):
+        monkeypatch.setattr(plan, "_seconds_per_operation", lambda *_, pace=pace: pace)
+        assert tailwise.fit(job.labeled, out=tmp_path / out, model=job.model, device="cpu").classifier.size == 168
+
+
 def test_with_no_pool_the_labels_only_model_is_saved(job):
     assert job.fit(unlabeled=None)[0].evaluate(job.test)["balanced_accuracy"] == 1
     assert "labels alone" in Evidence.load(job.run).verdict
@@ -130,6 +136,7 @@ def test_out_of_time_every_class_keeps_labels_and_rows_stay_aligned(job):
         (4, None, True, (BASE, 168)),
         (2.5, None, True, (SMALL, 224)),
         (0.1, None, True, (SMALL, 168)),
+        (0.5, 1.0, True, (SMALL, 168)),
         (0.1, 1.0, True, (SMALL, 112)),
         (10, None, False, (SMALL, 224)),
     ],
@@ -143,4 +150,4 @@ def test_the_strongest_rung_that_fits_is_chosen(monkeypatch, allowed, deadline, 
     monkeypatch.setattr(plan, "find_backbone", find)
     monkeypatch.setattr(plan, "_seconds_per_operation", lambda *_: 1 / plan._operations(384, 168))
     asked = SimpleNamespace(options=Options(mode="probe"), deadline=deadline, device=None)
-    assert plan._choose(asked, plan.ProbeConfig(), plan.LADDER, allowed)[::2] == expected
+    assert plan._choose(asked, plan.ProbeConfig(), plan.LADDER, allowed, 3 * allowed)[::2] == expected

@@ -1,6 +1,5 @@
 """Choosing the backbone, the image size and how much of the pool to embed, from the data's size and the device."""
 
-import hashlib
 import math
 import time
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ import torch
 
 from tailwise.analysis.evidence import POOL_SAMPLE
 from tailwise.api.job import Job
+from tailwise.api.plan_memory import Choice, PlanMemory, Rung
 from tailwise.core import ranks
 from tailwise.core.errors import UserError
 from tailwise.core.progress import log
@@ -20,14 +20,12 @@ from tailwise.encoders.backbones import BASE, SMALL, Backbone, find_backbone
 from tailwise.encoders.engine import Engine
 from tailwise.encoders.pretrained import Pretrained
 from tailwise.probe.learner import pool_limit
-from tailwise.sources.cache import EmbeddingCache
 from tailwise.sources.embed import Embedder
 
-Rung = tuple[str, int]  # a backbone and an image size
 LADDER: tuple[Rung, ...] = ((BASE, 224), (BASE, 168), (SMALL, 224), (SMALL, 168), (SMALL, 112))  # the strongest first
 SMALLEST_USUAL = 168  # under it accuracy drops by several points, so only a time limit leads there
-USUAL_SECONDS = 240.0
-WANTED_POOL = 4000  # images that a stronger rung must leave time for
+USUAL_SECONDS = 220.0
+WANTED_POOL = 3000  # images that a stronger rung must leave time for
 # With many classes a stronger backbone buys more than the pool does, so the fit takes longer and wants less of it.
 MANY_CLASSES, MANY_CLASSES_SECONDS, MANY_CLASSES_POOL = 50, 480.0, 1500
 LEAST_POOL = 500
@@ -63,28 +61,25 @@ class Plan:
         )
 
 
-def make_plan(
-    job: Job, config: ProbeConfig, ladder: tuple[Rung, ...] = LADDER, seconds: float | None = None, wanted: int = 0
-) -> Plan:
+def make_plan(job: Job, config: ProbeConfig, ladder: tuple[Rung, ...] = LADDER, seconds: float | None = None) -> Plan:
     """A plan whose embedding takes about `seconds`; by default, what the time limit or a few minutes allow."""
-    dataset, many = job.dataset, len(job.dataset.classes) >= MANY_CLASSES
+    dataset, open_ended = job.dataset, seconds is None
+    many = open_ended and len(dataset.classes) >= MANY_CLASSES
     required = Catalog.concat([dataset.labeled, dataset.val or Catalog()])
     learning = _learning_seconds(job)
     if seconds is None and job.deadline is not None:
         seconds = 0.9 * (job.deadline - time.monotonic() - learning) - 3
     elif seconds is None:
         seconds = MANY_CLASSES_SECONDS if many else USUAL_SECONDS
-    memory, earlier = _Memory(job, config), job.earlier_plan
+    memory, earlier = PlanMemory(job, config), job.earlier_plan
     recalled = None if earlier else memory.recall()
     decoding = _decoding_seconds(dataset.pool if len(dataset.pool) else required)
     if earlier:
-        name, size = earlier["model"], earlier["img_size"]
-        backbone = find_backbone(name)
+        name, backbone, size = earlier["model"], find_backbone(earlier["model"]), earlier["img_size"]
     else:
-        wanted = config.pool or wanted or (MANY_CLASSES_POOL if many else WANTED_POOL)
-        images = len(required) + min(len(dataset.pool), wanted)
-        rungs = ladder if recalled is None else (LADDER[recalled[0]],)
-        name, backbone, size = _choose(job, config, rungs, seconds / images - decoding)
+        wanted = min(len(dataset.pool), config.pool or (MANY_CLASSES_POOL if many else WANTED_POOL))
+        allowed = (seconds / (len(required) + wanted) - decoding, seconds / len(required) - decoding)
+        name, backbone, size = _choose(job, config, (recalled.rung,) if recalled else ladder, *allowed)
     encoder = backbone.load(size)
     encoder.spec["int8"] = config.int8
     embedder = Embedder(encoder, job.device)
@@ -94,20 +89,18 @@ def make_plan(
     order = np.argsort(keys, kind="stable")[: max(POOL_SAMPLE, config.pool)]
     places = keys[order] / 2.0**64
     missing = ~embedder.cached(Catalog.concat([required, dataset.pool.take(order)]))
-    if earlier or config.pool:
-        count = earlier["pool_images"] if earlier else config.pool
-    else:
-        count = None if recalled is None else min(recalled[1], int(np.searchsorted(places, recalled[2])))
+    count = earlier["pool_images"] if earlier else config.pool or (recalled.count(places) if recalled else None)
     idle = count is not None and not missing[: len(required) + count].any()
-    (micros,) = ranks.highest(0 if idle else round(1e6 * (embedder.engine.seconds_per_image() + decoding)) + 1)
+    (busy,) = ranks.highest(not idle)
+    (micros,) = ranks.highest(math.ceil(1e6 * (embedder.engine.seconds_per_image() + decoding)) if busy else 0)
     if count is None:
-        count = int(np.clip(seconds * 1e6 / micros - len(required), LEAST_POOL, POOL_SAMPLE))
-        memory.note(LADDER.index((name, size)) if (name, size) in LADDER else 0, count, places)
-    elif recalled and not config.pool:
-        memory.note(recalled[0], recalled[1], places, recalled[2])
+        (count,) = ranks.highest(int(np.clip(seconds * 1e6 / micros - len(required), LEAST_POOL, POOL_SAMPLE)))
+    if not earlier:
+        last = 0.999 * places[count] if count < len(places) else 1.0  # rounding to float16 must not raise it
+        memory.note(recalled or Choice((name, size), min(count, POOL_SAMPLE), last))
     beyond = missing[len(required) + count :]
-    if len(beyond) and not (earlier or config.pool) and beyond.mean() < 0.02:  # `count` or `predict` has been here
-        count = len(order)
+    if open_ended and len(beyond) and not (earlier or config.pool) and beyond.mean() < 0.02:
+        count = len(order)  # `count` or `predict` has embedded the rest already
     (count,) = ranks.highest(min(count, len(order)))
     to_embed = int(missing[: len(required) + count].sum())
     return Plan(name, embedder, order[:count], micros / 1e6, to_embed * micros / 1e6, learning)
@@ -117,7 +110,9 @@ def about(seconds: float) -> str:
     return f"{5 * math.ceil(seconds / 5)} seconds" if seconds < 90 else f"{round(seconds / 60)} minutes"
 
 
-def _choose(job: Job, config: ProbeConfig, rungs: tuple[Rung, ...], allowed: float) -> tuple[str, Backbone, int]:
+def _choose(
+    job: Job, config: ProbeConfig, rungs: tuple[Rung, ...], allowed: float, allowed_without_pool: float
+) -> tuple[str, Backbone, int]:
     """The first rung that takes no more than `allowed` seconds an image, or else the last."""
     model, size = job.options.model, job.options.img_size
     given = None if model is None else find_backbone(model)
@@ -131,7 +126,10 @@ def _choose(job: Job, config: ProbeConfig, rungs: tuple[Rung, ...], allowed: flo
         rungs = tuple(sorted(rungs, reverse=True))
     if len(rungs) > 1:
         pace = _seconds_per_operation(job.device, config)
-        fits = [pace * _operations(width or _WIDTHS.get(name, 384), pixels) <= allowed for name, pixels in rungs]
+        costs = [pace * _operations(width or _WIDTHS.get(name, 384), pixels) for name, pixels in rungs]
+        fits = [cost <= allowed for cost in costs]
+        if rungs[-1][1] < SMALLEST_USUAL:  # the pool cannot make up for so few pixels, so it gives way first
+            fits[-2] = costs[-2] <= allowed_without_pool
         (first,) = ranks.highest([*fits[:-1], True].index(True))
         rungs = rungs[first:]
     name, size = rungs[0]
@@ -148,7 +146,8 @@ def _choose(job: Job, config: ProbeConfig, rungs: tuple[Rung, ...], allowed: flo
 
 def _operations(width: int, size: int, depth: int = 12) -> float:
     tokens = (size // 14) ** 2 + 1
-    return depth * tokens * width * (12 * width + 4 * tokens + 1400)  # the last term stands for all but the matrices
+    # The constants stand for the patch embedding and for all but the matrices. They were fitted to timings.
+    return (depth + 0.6) * tokens * width * (12 * width + 4 * tokens + 4000)
 
 
 def _seconds_per_operation(device: torch.device, config: ProbeConfig) -> float:
@@ -162,6 +161,7 @@ def _seconds_per_operation(device: torch.device, config: ProbeConfig) -> float:
 
 def _decoding_seconds(catalog: Catalog) -> float:
     sample = catalog.take(np.arange(0, len(catalog), math.ceil(len(catalog) / 16)))
+    list(decode_batches(sample.take([0]), 224, 1))  # the first image also loads its decoder
     start = time.perf_counter()
     list(decode_batches(sample, 224, len(sample)))
     return (time.perf_counter() - start) / len(sample)
@@ -172,28 +172,3 @@ def _learning_seconds(job: Job) -> float:
     classes = len(job.dataset.classes)
     rows = 4 * len(job.dataset.labels) + min(len(job.dataset.pool), pool_limit(classes))
     return 3 + rows * (classes + 100) * 1.5e-6
-
-
-class _Memory:
-    """The choice that an earlier fit made for most of these labeled images. Repeating it finds them in the cache.
-
-    It is kept as a tiny embedding of each image: the rung, the pool images allowed, and the last of their hashes.
-    """
-
-    def __init__(self, job: Job, config: ProbeConfig) -> None:
-        options = job.options
-        asked = (options.mode, options.model, options.img_size, options.time_limit, config, job.device.type)
-        namespace = hashlib.sha256(repr((asked, len(job.dataset.pool) > 0)).encode()).digest()[:12]
-        self.keys, self.notes = content_keys(job.dataset.labeled), EmbeddingCache(namespace, 3)
-
-    def recall(self) -> tuple[int, int, float] | None:
-        notes, found = self.notes.get(self.keys)
-        if ranks.highest(int(found.mean() < 0.25))[0]:
-            return None
-        rung, count, last = notes[found][0].tolist()
-        return int(rung), int(count), last
-
-    def note(self, rung: int, count: int, places: np.ndarray, last: float | None = None) -> None:
-        if last is None:
-            last = 0.999 * places[count] if count < len(places) else 1.0  # rounding to float16 must not raise it
-        self.notes.put(self.keys, np.tile([rung, count, last], (len(self.keys), 1)))

@@ -11,7 +11,8 @@ from torch import nn
 from tailwise.analysis.evidence import build_evidence
 from tailwise.api.frozen import Embeddings, classifier_of, embed_dataset, linear_layer
 from tailwise.api.job import Fitted, Job, validation
-from tailwise.api.plan import Plan, ProbeConfig, Rung, about, make_plan
+from tailwise.api.plan import Plan, ProbeConfig, about, make_plan
+from tailwise.api.plan_memory import Rung
 from tailwise.api.probe import fitted, named_parts
 from tailwise.augment.views import AugmentConfig
 from tailwise.core import ranks
@@ -33,7 +34,6 @@ from tailwise.training.trainer import Setup
 LADDER: tuple[Rung, ...] = ((SMALL, 224), (SMALL, 168), (SMALL, 112))
 USUAL_SECONDS = 1200.0
 EMBEDDING_SHARE = 0.14  # of the time, before training and again after it
-WANTED_POOL = 3000
 MAX_POOL = 20_000  # decoded images take 150 kB each
 FROZEN_STAGE = "These figures are from before tuning, as the tuned model has seen every label; --val measures it."
 RECIPE = Recipe(
@@ -71,7 +71,7 @@ def fit_tune(job: Job) -> Fitted:
     settings.reject_unused()
     end = job.deadline or time.monotonic() + USUAL_SECONDS
     limited = job.deadline is not None or not (options.steps or "train.steps" in settings.given)
-    plan = make_plan(job, probe, LADDER, EMBEDDING_SHARE * (end - time.monotonic()), WANTED_POOL)
+    plan = make_plan(job, probe, LADDER, EMBEDDING_SHARE * (end - time.monotonic()))
     plan = replace(plan, pool_rows=plan.pool_rows[: probe.pool or MAX_POOL])
     job.begin({"method": method, **plan.record()})
     length = f"{recipe.steps:,} steps" + (f" or {about(end - time.monotonic())}, whichever is less" if limited else "")

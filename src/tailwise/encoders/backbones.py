@@ -52,6 +52,7 @@ class Backbone:
             model: Any = timm.create_model(
                 self.architecture, pretrained=True, pretrained_cfg_overlay=overlay, **arguments
             )
+            model.pretrained_cfg.pop("state_dict", None)  # or the model would hold its weights twice
             model.reset_classifier(0)
             patch = getattr(getattr(model, "patch_embed", None), "patch_size", (1,))[0]
             if size % patch:  # the edge of the frame would be dropped
@@ -89,10 +90,6 @@ def find_backbone(model: str) -> Backbone:
         hint = f" Did you mean {' or '.join(close)}?" if close else ""
         raise UserError(f"--model {model} is neither a file nor the name of a timm model.{hint}")
     return _from_file(path / _WEIGHTS if path.is_dir() else path)
-
-
-def is_downloaded(name: str) -> bool:
-    return isinstance(try_to_load_from_cache(_config(name)["hf_hub_id"], _WEIGHTS), str)
 
 
 def _from_file(path: Path) -> Backbone:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import torch
 
-from tailwise.probe.folds import Labels
+from tailwise.probe.folds import WHOLE, Labels
 from tailwise.probe.heads import Head, labels_only
 from tailwise.probe.mix import Mix, estimate_mix, familiar_rows
 from tailwise.probe.tailwind import tailwind
@@ -58,14 +58,14 @@ def learn(
     rows = sample[familiar_rows(features, held, baseline, pool[sample])]
     if not len(rows):
         return Learned(**vars(baseline), baseline=baseline, verdict=FOREIGN_POOL)
-    pool = pool[rows]
-    mix = estimate_mix(features, held, baseline, baseline.logits(pool))
-    head = tailwind(features, held, pool, baseline, mix)
+    pool = np.asarray(pool[rows], np.float32)
+    mixes = {fold: estimate_mix(held, baseline, pool, fold) for fold in held.fits}
+    head = tailwind(features, held, pool, baseline, mixes)
     comparison = compare(baseline.out_of_fold, head.out_of_fold, held)
     return Learned(
         **vars(head if comparison.prefers_pool else baseline),
         baseline=baseline,
-        mix=mix,
+        mix=mixes[WHOLE],
         pool_rows=rows,
         comparison=comparison,
         verdict=comparison.verdict(),
@@ -78,4 +78,4 @@ def relearn(features: np.ndarray, labels: np.ndarray, pool: np.ndarray, mix: Mix
     none = np.zeros(len(labels), np.int64)
     whole = Labels(labels, groups=none - 1, chosen=none > 0, folds=none)
     baseline = labels_only(features, whole)
-    return baseline if mix is None else tailwind(features, whole, pool, baseline, mix)
+    return baseline if mix is None else tailwind(features, whole, pool, baseline, {WHOLE: mix})

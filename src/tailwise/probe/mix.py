@@ -1,5 +1,6 @@
 """What is in the pool: which images belong to the task, and in what mix of classes."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -27,9 +28,12 @@ def familiar_rows(features: np.ndarray, labels: Labels, baseline: Head, pool: np
     return np.flatnonzero(~flagged) if strangers(flagged, len(features)) else np.arange(len(pool))
 
 
-def estimate_mix(features: np.ndarray, labels: Labels, baseline: Head, logits: np.ndarray) -> Mix:
-    """From the labels-only head's logits of the pool, corrected by its out-of-fold errors as `count` does."""
-    shares = counting.estimate_mix(_evidence(features, labels, baseline), logits)
+def estimate_mix(labels: Labels, baseline: Head, pool: np.ndarray, fold: int) -> Mix:
+    """From the labels-only head, corrected by its out-of-fold errors as `count` does. The fold's rows have no say."""
+    head = baseline.blend.head(baseline.parts[fold]).numpy()
+    logits = pool @ head[:-1] + head[-1]
+    evidence = _evidence(np.zeros((len(labels.classes), 0)), labels, baseline)
+    shares = counting.estimate_mix(replace(evidence, labeled=evidence.labeled.take(labels.training(fold))), logits)
     mix = torch.tensor(shares.share + BENEFIT_OF_DOUBT * shares.high + 0.1 / len(logits), dtype=torch.float32)
     return Mix(mix / mix.sum(), torch.tensor(shares.share / (shares.high + 1e-9), dtype=torch.float32).clamp_min(1e-3))
 

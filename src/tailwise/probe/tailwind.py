@@ -3,6 +3,8 @@
 The mix is estimated once, from a head that never saw the pool. Refitted on its own pseudo-labels it would drift.
 """
 
+from collections.abc import Mapping
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -25,15 +27,15 @@ FEW_IMAGES = 15.0  # a class with this many pool images gets half of that
 STEPS = 10
 
 
-def tailwind(features: np.ndarray, labels: Labels, pool: np.ndarray, baseline: Head, estimate: Mix) -> Head:
-    """`pool` is in random order."""
+def tailwind(features: np.ndarray, labels: Labels, pool: np.ndarray, baseline: Head, mixes: Mapping[int, Mix]) -> Head:
+    """`pool` is in random order, and `mixes` has an estimate of its mix for each fit."""
     sample = np.concatenate([features[even_sample(labels.classes, SAMPLE // 2)], pool[:SAMPLE]])[:SAMPLE]
     space = Space.of(sample, len(labels.counts))
     labeled, unlabeled, blend = space(features), space(pool), baseline.blend
-    mix, certainty = estimate
 
     def fit(fold: int) -> Tensor:
         rows, targets = labeled[labels.training(fold)], labels.targets(labels.training(fold))
+        mix, certainty = mixes[fold]
         everything = torch.cat([rows, unlabeled])
         discriminant, logistic = space.fold(baseline.parts[fold])
         for _ in range(ROUNDS):
