@@ -155,7 +155,8 @@ class Job:
 
 def fit_job(root, mode):
     often = [] if mode == "probe" else ["--set", "engine.checkpoint_seconds=0"]
-    options = [*fit_options(mode, next(root.glob("*.safetensors"))), *often]
+    whole_pool = [] if mode == "scratch" else ["--set", "probe.pool=10000"]  # or the machine's speed decides how much
+    options = [*fit_options(mode, next(root.glob("*.safetensors"))), *often, *whole_pool]
     arguments = ["fit", root / "labeled", "--unlabeled", root / "pool", *options]
     return Job(root, arguments, "out/model.safetensors", ["--resume"])
 
