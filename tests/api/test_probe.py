@@ -14,7 +14,7 @@ from tiny_backbone import tiny_backbone
 
 import tailwise
 from tailwise.analysis.evidence import Evidence
-from tailwise.api import plan
+from tailwise.api import plan, tune
 from tailwise.api.frozen import embed_dataset
 from tailwise.api.job import Options
 from tailwise.core.errors import UserError
@@ -102,6 +102,21 @@ def test_tuning_changes_the_last_layers_alone(job, device, options):
     assert not [name for name in changed if name.startswith(("blocks.0", "patch_embed"))]
     assert summary["steps"] == 6
     assert model.evaluate(job.test)["balanced_accuracy"] == 1
+
+
+def test_an_interrupted_tuning_resumes_to_the_same_weights(job, monkeypatch):
+    whole = job.fit("whole", mode="tune", steps=6)[0].classifier.network.state_dict()
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        train = tune.train
+
+        def interrupted(*args, **options):
+            train(*args, until=3, **options)
+            raise KeyboardInterrupt
+
+        patch.setattr(tune, "train", interrupted)
+        job.fit(mode="tune", steps=6)
+    resumed = job.fit(mode="tune", steps=6, resume=True)[0].classifier.network.state_dict()
+    torch.testing.assert_close(resumed, whole)
 
 
 @pytest.mark.parametrize("mode", ["probe", "tune"])

@@ -168,7 +168,7 @@ def _decoding_seconds(catalog: Catalog) -> float:
 
 
 def _learning_seconds(job: Job) -> float:
-    """A rough figure for fitting the heads, saving and writing the report."""
+    """A rough figure for all but embedding: starting up, fitting the heads, saving and writing the report."""
     classes = len(job.dataset.classes)
     rows = 4 * len(job.dataset.labels) + min(len(job.dataset.pool), pool_limit(classes))
-    return 3 + rows * (classes + 100) * 1.5e-6
+    return 7 + rows * (classes + 100) * 1.5e-6

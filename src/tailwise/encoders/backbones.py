@@ -34,7 +34,7 @@ class Backbone:
         return self.config["input_size"][-1]
 
     def load(self, size: int) -> Pretrained:
-        arguments = self.arguments | ({"img_size": size} if self.config.get("fixed_input_size") else {})
+        arguments: dict[str, Any] = self.arguments | ({"img_size": size} if self.config.get("fixed_input_size") else {})
         overlay = {}
         if self.weights is not None:
             # Declaring the file's own head keeps timm's loading strict, so that no layer stays random unnoticed.

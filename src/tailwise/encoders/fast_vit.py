@@ -3,8 +3,14 @@
 from typing import Any
 
 import torch
-from timm.layers import LayerNorm, Mlp
-from timm.models.vision_transformer import Attention, Block, LayerScale, VisionTransformer
+from timm.layers.mlp import Mlp
+from timm.layers.norm import LayerNorm
+from timm.models.vision_transformer import (  # type: ignore[attr-defined]  # where every timm version has them
+    Attention,
+    Block,
+    LayerScale,
+    VisionTransformer,
+)
 from torch import Tensor, nn
 from torch.nn import functional as F
 

@@ -27,8 +27,8 @@ def fit_logistic(sets: Sequence[Rows], penalty: float, steps: int, start: Tensor
     decay = sets[0].features.new_full((width, 1), penalty)
     decay[-1] = 1e-3 * penalty
     # Features are close to uncorrelated, so a diagonal guess at the curvature saves most of L-BFGS's steps.
-    spread = sum(mass.T @ rows.features.square() for rows, mass in zip(sets, masses, strict=True))
-    totals = sum(pull[-1] for pull in pulls)
+    spread = torch.stack([mass.T @ rows.features.square() for rows, mass in zip(sets, masses, strict=True)]).sum(0)
+    totals = torch.stack(pulls).sum(0)[-1]
     scale = (0.1 * spread.T * (totals + totals.mean()) / (2 * totals.sum()) + decay).rsqrt()
     point = decay.new_zeros(width, classes) if start is None else start / scale
     optimizer = torch.optim.LBFGS([point], max_iter=steps, history_size=8, line_search_fn="strong_wolfe")

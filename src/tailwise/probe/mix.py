@@ -23,8 +23,7 @@ class Mix(NamedTuple):
 
 def familiar_rows(features: np.ndarray, labels: Labels, baseline: Head, pool: np.ndarray) -> np.ndarray:
     """All rows, unless more of them are unlike any labeled image than false alarms can explain."""
-    known = Familiarity(_evidence(features, labels, baseline))
-    flagged = known.distances(pool) > known.limit
+    flagged = Familiarity(_evidence(features, labels, baseline)).flags(pool)
     return np.flatnonzero(~flagged) if strangers(flagged, len(features)) else np.arange(len(pool))
 
 
