@@ -254,7 +254,7 @@ def test_cached_features(colours, tmp_path):
     torch.manual_seed(0)
     save_file(timm.create_model("test_resnet").state_dict(), backbone := tmp_path / "test_resnet.safetensors")
     options = ["--data", colours, "--out", tmp_path, "--mode", "probe", "--model", backbone, "--img-size", 32]
-    options += ["--steps", 40, "--seeds", 0, "--device", "cpu"]
+    options += ["--steps", 40, "--seeds", 0, "--device", "cpu", "--set", "bench.evaluations=1"]
     embedder = inputs._embedder(str(backbone), 32, torch.device("cpu"))
     for method in ("supervised", "acr", "tailwind"):
         assert bench("run", CELL, "--method", method, *options) == 0

@@ -126,7 +126,7 @@ class RunSpec:
             views=settings.apply("noise", NoiseConfig()) if probe else settings.apply("augment", AugmentConfig()),
             engine=settings.apply("engine", Engine()),
             bench=settings.apply("bench", BenchConfig()),
-            resolved={} if self.method == TAILWIND else settings.resolved,
+            resolved={k: v for k, v in settings.resolved.items() if self.method != TAILWIND or k.startswith("bench.")},
         )
 
     def _recipe(self, num_classes: int, pool_size: int) -> Named:

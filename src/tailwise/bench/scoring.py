@@ -39,7 +39,7 @@ class Scorer:
 
     def evaluation(self, heads: dict[str, Tensor]) -> dict[str, float]:
         """Both metrics of each head's test logits."""
-        entry = {}
+        entry: dict[str, float] = {}
         for head, logits in heads.items():
             scored = self._scores(logits)
             entry |= {f"{head}_top1": scored["accuracy"], f"{head}_recall": scored["balanced_accuracy"]}
