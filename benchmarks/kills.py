@@ -143,7 +143,7 @@ class Job:
         """None if the job was over first; otherwise as `finish`."""
         place = self.fresh()
         command = self.start(place)
-        time.sleep(seconds)
+        command.process.join(seconds)
         command.process.kill()
         return self.finish(place) if command.wait()[0] == -signal.SIGKILL else None
 
@@ -189,7 +189,9 @@ def main():
         jobs["predict"] = predict_job(root, jobs["fit --mode probe"])
         while kills.total() < options.kills:
             name = list(jobs)[kills.total() % len(jobs)]
-            note(name, "random", jobs[name].kill_after(rng.uniform(0, jobs[name].seconds)))
+            moment = rng.uniform(0, jobs[name].seconds)
+            if not note(name, "random", jobs[name].kill_after(moment)):
+                jobs[name].seconds = moment  # the job is quicker than when it was timed
         for name, job in jobs.items():
             while note(name, "rename", job.kill_at("os.rename", kills[name, "rename"] + 1)):
                 pass
