@@ -61,9 +61,12 @@ def gather(tensor: Tensor, dim: int = 0) -> Tensor:
 def gather_batch(batch: Batch) -> Batch:
     """The rows of all processes, so that methods update their statistics alike with no code of their own."""
     labeled, weak, strong = batch.features
-    per_row = ("labels", "pool_rows", "balanced_labels", "labeled_noise", "pool_noise")
     return batch._replace(
         features=Views(gather(labeled), gather(weak), gather(strong, 1)),
         extra={name: gather(features) for name, features in batch.extra.items()},
-        **{name: gather(getattr(batch, name)) for name in per_row},
+        labels=gather(batch.labels),
+        pool_rows=gather(batch.pool_rows),
+        balanced_labels=gather(batch.balanced_labels),
+        labeled_noise=gather(batch.labeled_noise),
+        pool_noise=gather(batch.pool_noise),
     )

@@ -1,5 +1,7 @@
 """A shallow network that learns in few steps, after Jordan's "94% on CIFAR-10 in 3.29 seconds" (2024)."""
 
+from itertools import pairwise
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -32,7 +34,7 @@ class QuickNet(nn.Module):
         stem = 2 * 3 * PATCH**2
         self.whitening = nn.Buffer(torch.zeros(stem, 3, PATCH, PATCH))
         widths = (stem, channels, 2 * channels, 4 * channels)
-        self.groups = nn.Sequential(*(Group(*widths[index : index + 2], depth // 3) for index in range(3)))
+        self.groups = nn.Sequential(*(Group(inputs, outputs, depth // 3) for inputs, outputs in pairwise(widths)))
 
     def fit_stem(self, images: Tensor) -> None:
         """Set the fixed first layer to whiten the small patches of these normalised images."""

@@ -106,7 +106,7 @@ class Classifier:
 
 def _body(architecture: str | dict[str, Any]) -> nn.Module:
     if isinstance(architecture, str):
-        return scratch_body(architecture).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return scratch_body(architecture).to(memory_format=torch.channels_last)
     from tailwise.encoders.pretrained import Pretrained  # imports timm
 
     return Pretrained(architecture)

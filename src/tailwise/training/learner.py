@@ -38,7 +38,7 @@ class Learner:
     def __init__(self, model: Model, recipe: Recipe, device: torch.device) -> None:
         task = model.method.task
         self.live = model.to(device).train()
-        self.live.encoder.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.live.encoder.to(memory_format=torch.channels_last)
         for norm in model.norms():
             norm.momentum = recipe.norm_weight(task.steps)
         if task.pretrained:

@@ -93,7 +93,8 @@ class TrainingStep:
         return loss, metrics, self._batch({name: each.detach() for name, each in features.items()}, draw), pseudo_labels
 
     def _batch(self, features: dict[str, Tensor], draw: Draw) -> Batch:
-        layout, named = self.layout, {}
+        layout = self.layout
+        named: dict[str, Tensor] = {}
         for encoder, encoded in features.items():
             sizes = {f.name: size for f, size in zip(layout.feeds, layout.sizes, strict=True) if f.encoder == encoder}
             named.update(zip(sizes, encoded.split(list(sizes.values())), strict=True))

@@ -1,6 +1,7 @@
 """`tailwise demo` and `tailwise fit`."""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -17,7 +18,7 @@ def demo(
     from tailwise.api.demo import run_demo
 
     result = run_demo(out, seed=seed, device=device)
-    rows = {
+    rows: dict[str, Sequence[object]] = {
         "digit": [*map(str, range(10)), "balanced accuracy"],
         "labeled images": result.labeled,
         "pool images": result.pool,
