@@ -32,7 +32,9 @@ def prepare(options):
     images = list_labeled(options.data / "cifar100-train.parquet")
     features = np.load(options.embeddings.format("cifar100-train"))
     split = long_tail_split(np.unique(images.labels, return_inverse=True)[1], n1=50, ratio=10, m1=400, pool="uniform")
-    cache, random = Embedder(load_pretrained(MODEL, SIZE), pick_device("cpu")).cache, np.random.default_rng(0)
+    encoder = load_pretrained(MODEL, SIZE)
+    encoder.spec["int8"] = True  # as fit sets it; it is part of the cache's key
+    cache, random = Embedder(encoder, pick_device("cpu")).cache, np.random.default_rng(0)
     labeled, rows = images.take(split.labeled), np.sort(split.pool)
     cache.put(content_keys(labeled), features[split.labeled])
     files = [images.read(row) for row in rows]
