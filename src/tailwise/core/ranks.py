@@ -1,5 +1,6 @@
 """Several processes under torchrun. With one process every function here does nothing."""
 
+import atexit
 import os
 from datetime import timedelta
 
@@ -19,9 +20,16 @@ def join(device: torch.device) -> torch.device:
             device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
         if not distributed.is_initialized():
             distributed.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo", timeout=TIMEOUT)
+            atexit.register(_leave)
     if device.type == "cuda" and device.index is not None:
         torch.cuda.set_device(device)
     return device
+
+
+def _leave() -> None:
+    """A process that ends with the group's threads still running may abort."""
+    if distributed.is_initialized():
+        distributed.destroy_process_group()
 
 
 def count() -> int:
