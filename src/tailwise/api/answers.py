@@ -138,6 +138,7 @@ def export(classifier: Classifier, run: Path, out: Path) -> Path:
     out.parent.mkdir(parents=True, exist_ok=True)
     gap = export_onnx(classifier.network, classifier.classes, advisor.temperature if advisor else 1.0, pixels, out)
     log.info("Wrote %s. On %d %s, its probabilities are within %.1g of the model's.", out, len(pixels), kind, gap)
+    log.info("That is in float32. Where `predict` uses int8 or bfloat16, it can decide a close call differently.")
     return out
 
 
