@@ -68,18 +68,21 @@ def _run(trainer: Trainer, journal: Journal, monitor: Monitor | None, end: int, 
     engine = trainer.setup.engine
     log_every = trainer.method.task.capped(engine.log_every, 0.05)
     saved_at = time.monotonic()
-    with progress("Training", end, "step", trainer.steps_done) as bar, _held_signals() as signals:
+    # The bar counts work, as one stage's steps may cost several times another's.
+    work = sum(trainer.stage_work) * end // trainer.total_steps
+    with progress("Training", work, initial=trainer.work_done) as bar, _held_signals() as signals:
+        bar.bar_format = "{l_bar}{bar}| {elapsed} done, {remaining} left{postfix}"
         while (before := trainer.steps_done) < end:
             trainer.prepare()
             due = time.monotonic() - saved_at >= engine.checkpoint_seconds
             skip, stop, due = ranks.highest(pace.steps_behind(trainer), bool(signals), due)  # type: ignore[assignment]
             trainer.advance(skip)
             done = trainer.steps_done
-            bar.update(done - before)
+            bar.set_postfix_str(f"step {done:,} of {end:,}", refresh=False)
+            bar.update(min(trainer.work_done, work) - bar.n)
             if done // log_every > before // log_every or trainer.number == trainer.stage.steps:
                 entry = _entry(trainer, pace.seconds())
                 journal.log(entry | (monitor(trainer) if monitor and ranks.rank() == 0 else {}))
-                bar.set_postfix(loss=f"{entry['loss']:.3f}", refresh=False)
             if journal.folder and (due or stop or done >= end):
                 _require_finite(trainer)
                 pacing = {"steps": trainer.setup.recipe.steps, "compile": engine.compile, "seconds": pace.seconds()}
