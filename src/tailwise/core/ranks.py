@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import time
 from datetime import timedelta
 
 import torch
@@ -30,6 +31,7 @@ def _leave() -> None:
     """A process that ends with the group's threads still running may abort."""
     if distributed.is_initialized():
         distributed.destroy_process_group()
+    time.sleep(0.5)  # they need the interpreter to release the last exchange's tensors, and cannot be joined from here
 
 
 def count() -> int:
