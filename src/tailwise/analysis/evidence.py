@@ -147,12 +147,11 @@ def build_evidence(
 
 
 def _examples(catalog: Catalog, labels: Any, outputs: Outputs) -> Examples:
-    names = np.array(list(catalog.groups), dtype=str)
     return Examples(
         features=np.asarray(outputs.features, np.float32),
         logits=np.asarray(outputs.logits, np.float32),
         labels=np.asarray(labels, np.int64),
-        groups=np.where(names == "", -1, np.unique(names, return_inverse=True)[1]),
+        groups=catalog.group_numbers(),
         chosen=np.asarray(catalog.chosen, bool),
         keys=content_keys(catalog),
     )

@@ -31,8 +31,7 @@ class Embeddings:
 
     @property
     def groups(self) -> np.ndarray:
-        names = np.array(self.dataset.labeled.groups, dtype=str)
-        return np.where(names == "", -1, np.unique(names, return_inverse=True)[1])
+        return self.dataset.labeled.group_numbers()
 
     @property
     def chosen(self) -> np.ndarray:

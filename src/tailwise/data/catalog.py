@@ -57,6 +57,11 @@ class Catalog:
         ignored = sum((part.ignored for part in parts), Counter[str]())
         return cls(**columns, ignored=ignored, keys=np.concatenate(keys) if hashed else None)
 
+    def group_numbers(self) -> np.ndarray:
+        """Equal numbers for the images of one group, and -1 for those with none."""
+        names = np.array(self.groups, dtype=str)
+        return np.where(names == "", -1, np.unique(names, return_inverse=True)[1])
+
     def take(self, rows: Sequence[int] | np.ndarray) -> "Catalog":
         """The given rows, as numbers or as a mask."""
         array = np.asarray(rows)
