@@ -18,7 +18,7 @@ from sklearn.model_selection import cross_val_predict
 
 from tailwise.analysis.accuracy import measure_accuracy
 from tailwise.analysis.advisor import Advisor
-from tailwise.analysis.calibration import calibrated, calibration_error
+from tailwise.analysis.calibration import calibrated
 from tailwise.analysis.census import CensusTaker
 from tailwise.probe.learner import learn
 
@@ -76,6 +76,13 @@ def mix_of(labels, classes):
 def judge(shares, labels):
     truth = mix_of(labels, len(shares.share))
     return np.abs(shares.share - truth).sum() / 2, np.mean((shares.low <= truth + 1e-9) & (truth <= shares.high + 1e-9))
+
+
+def calibration_error(probabilities, labels, weights, bins=15):
+    """Expected calibration error: the mean gap between confidence and accuracy over equal-width confidence bins."""
+    confidence = probabilities.max(axis=1)
+    gaps = weights * ((probabilities.argmax(axis=1) == labels) - confidence)
+    return float(np.abs(np.bincount(np.minimum(confidence * bins, bins - 1).astype(int), gaps)).sum() / weights.sum())
 
 
 def measure(task, with_quapy):

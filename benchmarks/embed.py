@@ -21,7 +21,7 @@ from torchvision import datasets, transforms
 from tailwise.data.listing import list_images
 from tailwise.encoders.backbones import SMALL, load_pretrained
 from tailwise.encoders.image import ImageEncoder
-from tailwise.encoders.pretrained import Pretrained
+from tailwise.encoders.pretrained import Pretrained, without_timm
 from tailwise.inference.classifier import Classifier
 from tailwise.inference.network import Network
 
@@ -64,7 +64,9 @@ def main() -> None:
     os.environ["TAILWISE_CACHE"] = cache.name
     gpu, size, workers = args.device.type == "cuda", args.img_size, min(16, torch.get_num_threads())
     spec = {"architecture": SMALL, "arguments": {"img_size": size}, "size": size, "mean": [0.5] * 3, "std": [0.25] * 3}
-    encoder = Pretrained(spec) if args.random_weights else load_pretrained(args.model, size)
+    encoder = without_timm(Pretrained(spec)) if args.random_weights else load_pretrained(args.model, size)
+    timms = Pretrained({key: value for key, value in encoder.spec.items() if key != "transformer"}).to(args.device)
+    timms.load_state_dict(encoder.state_dict())
     head = nn.Linear(encoder.width, 10)
     network = Network(ImageEncoder(encoder, encoder.mean, encoder.std), head)
     classifier = Classifier(list("abcdefghij"), size, network, encoder.spec, args.device)
@@ -78,7 +80,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as temporary:
             write_images(folder := Path(temporary), count, width, height)
             start = time.perf_counter()
-            expected = plain(encoder, head, folder, args.device, workers)
+            expected = plain(timms, head, folder, args.device, workers)
             middle = time.perf_counter()
             found = ours(classifier, folder)
             slow, fast = count / (middle - start), count / (time.perf_counter() - middle)

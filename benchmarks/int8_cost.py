@@ -17,8 +17,8 @@ from tailwise.core.devices import pick_device
 from tailwise.data.decode import decode_batches
 from tailwise.data.listing import list_labeled
 from tailwise.encoders.backbones import SMALL, load_pretrained
-from tailwise.encoders.fast_vit import FastViT
 from tailwise.encoders.int8 import Int8Linear
+from tailwise.encoders.int8_transformer import Int8Transformer
 from tailwise.probe.learner import relearn
 
 PER_CLASS = {"cifar100-test": 100, "plankton": 70}
@@ -50,7 +50,10 @@ def main() -> None:
     parser.add_argument("--classes", type=int, help="use only the first few, for a quick run")
     args = parser.parse_args()
     encoder = load_pretrained(args.model, args.img_size).to(args.device)
-    networks = {"float": encoder, "int8": FastViT(encoder, Int8Linear if args.device.type == "cpu" else Imitated)}
+    networks = {
+        "float": encoder,
+        "int8": Int8Transformer(encoder, Int8Linear if args.device.type == "cpu" else Imitated),
+    }
     mean, std = (255 * torch.tensor(values) for values in (encoder.mean, encoder.std))
     for name, most in PER_CLASS.items():
         catalog = list_labeled(args.data / f"{name}.parquet")

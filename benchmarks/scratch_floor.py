@@ -40,7 +40,7 @@ def tasks(arguments):
     if arguments.name == "fashion":
         (images, labels), (test, truth) = (read_fashion(arguments.fashion, part) for part in ("train", "t10k"))
         test = pixels(Catalog.from_memory(list(test)))
-        for pool in ("consistent", "reversed"):
+        for pool in arguments.pools:
             split = long_tail_split(labels, n1=500, ratio=100, m1=4000, pool=pool, seed=arguments.seed)
             store = pixels(Catalog.from_memory(list(images[np.concatenate(split)])))
             yield f"fashion, {pool}", store, labels[split.labeled], test, truth
@@ -59,6 +59,7 @@ def main():
     parser.add_argument("--steps", type=int, nargs="+", default=[1500])
     parser.add_argument("--model", default="quick-6-64")
     parser.add_argument("--seed", type=int, default=10)
+    parser.add_argument("--pools", nargs="+", default=["consistent", "reversed"], help="for fashion")
     parser.add_argument("--device", default="auto")
     arguments = parser.parse_args()
     fast, floors = PRESETS["fast"], {}
@@ -72,7 +73,7 @@ def main():
 
         for steps in arguments.steps:
             setup = Setup(
-                source=PixelSource(store, pick_device(arguments.device)),
+                source=PixelSource(store, pick_device(arguments.device), fast.augment),
                 labels=labels,
                 num_classes=labels.max() + 1,
                 make_encoder=lambda store=store: scratch_encoder(arguments.model, store),

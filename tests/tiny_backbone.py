@@ -10,14 +10,14 @@ NAME = "vit_small_patch14_dinov2.lvd142m"
 ARGUMENTS = {"depth": 2, "embed_dim": 32, "num_heads": 2, "init_values": 0.5}
 
 
-def tiny_backbone(folder, seed=0):
+def tiny_backbone(folder, seed=0, **variant):
     """Save it as timm does for the Hugging Face hub. Pass the folder as `model`, with an `img_size` of 28."""
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
-        model = timm.create_model(NAME, img_size=28, **ARGUMENTS)
+        model = timm.create_model(NAME, img_size=28, **ARGUMENTS | variant)
         for parameter in model.parameters():  # timm starts biases at 0 and gains at 1, which would hide mistakes
             parameter.data += 0.1 * torch.randn_like(parameter)
     folder.mkdir(parents=True, exist_ok=True)
     save_file(model.state_dict(), folder / "model.safetensors")
-    (folder / "config.json").write_text(json.dumps({"architecture": NAME, "model_args": ARGUMENTS}))
+    (folder / "config.json").write_text(json.dumps({"architecture": NAME, "model_args": ARGUMENTS | variant}))
     return folder

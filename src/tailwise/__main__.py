@@ -1,3 +1,3 @@
-from tailwise.cli.main import main
+from tailwise.cli.main import run
 
-main()
+run()

@@ -3,7 +3,7 @@ import pytest
 from blobs import Blobs, evidence_of, examples
 
 from tailwise.analysis.advisor import BORROWED, UNMEASURED, Advisor
-from tailwise.analysis.calibration import calibrated, calibration_error, temperature_for
+from tailwise.analysis.calibration import calibrated, temperature_for
 
 
 def test_a_mix_applies_bayes_rule():
@@ -21,11 +21,6 @@ def test_the_temperature_undoes_a_known_scale_despite_imbalance(factor):
 def test_a_faultless_handful_does_not_imply_certainty():
     held = examples(np.eye(2)[[0, 0, 0, 1, 1, 1]], [0, 0, 0, 1, 1, 1])
     assert 0.73 < calibrated(held.logits, temperature_for(held)).max() < 0.9
-
-
-def test_calibration_error_worked_value():
-    chances = np.array([[0.9, 0.1], [0.9, 0.1], [0.38, 0.62], [0.38, 0.62]])
-    assert calibration_error(chances, np.array([0, 1, 1, 1]), np.ones(4)) == pytest.approx((0.4 + 0.38) / 2)
 
 
 def test_a_network_that_memorised_its_labels_says_what_it_rests_on():

@@ -3,7 +3,7 @@ import pytest
 from blobs import Blobs, evidence_of, examples
 
 from tailwise.analysis import suggestions
-from tailwise.analysis.familiarity import Familiarity, even_sample
+from tailwise.analysis.familiarity import Familiarity
 
 
 def pick(advisor, features, logits, mix, n):
@@ -50,8 +50,3 @@ def test_the_limit_flags_new_classes_and_few_ordinary_images_even_with_bursts(co
     flagged = familiarity.distances(new) > familiarity.limit
     assert 0.01 < flagged[truth < 3].mean() < 0.1
     assert flagged[truth == 3].mean() > 0.95
-
-
-def test_even_sample_thins_the_large_classes():
-    labels = np.repeat([0, 1, 2], [100, 8, 2])
-    assert np.bincount(labels[even_sample(labels, 14)]).tolist() == [6, 6, 2]

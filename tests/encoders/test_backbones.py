@@ -41,7 +41,7 @@ def test_the_spec_rebuilds_the_encoder_and_the_fingerprint_follows_weights_and_s
 )
 def test_a_spec_cannot_ask_for_other_files(tmp_path, change):
     with pytest.raises(UserError, match="not one that timm"):
-        Pretrained(load_pretrained(str(tiny_backbone(tmp_path)), 28).spec | change)
+        Pretrained(load_pretrained(str(tiny_backbone(tmp_path, qk_norm=True)), 28).spec | change)
 
 
 @pytest.mark.parametrize("classes", [0, 7])

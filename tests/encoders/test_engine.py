@@ -1,13 +1,14 @@
 import numpy as np
 import pytest
+import timm
 import torch
-from tiny_backbone import tiny_backbone
+from safetensors.torch import load_file
+from tiny_backbone import ARGUMENTS, NAME, tiny_backbone
 
 from tailwise.encoders.backbones import load_pretrained
 from tailwise.encoders.engine import Engine
-from tailwise.encoders.fast_vit import FastViT
 from tailwise.encoders.int8 import Int8Linear, Linear, int8_available
-from tailwise.encoders.pretrained import Pretrained
+from tailwise.encoders.int8_transformer import Int8Transformer
 
 needs_int8 = pytest.mark.skipif(not int8_available(), reason="8-bit matrices need an x86 CPU")
 PIXELS = np.random.default_rng(0).integers(0, 256, (6, 28, 28, 3), np.uint8)
@@ -26,9 +27,9 @@ def relative_error(found, expected):
     return float((found - expected).norm() / expected.norm())
 
 
-def test_in_floating_point_the_rewritten_transformer_is_timms(encoder):
+def test_in_floating_point_the_rotated_transformer_is_the_plain_one(encoder):
     images = normalised(encoder)
-    torch.testing.assert_close(FastViT(encoder, Linear)(images), encoder(images), atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(Int8Transformer(encoder, Linear)(images), encoder(images), atol=1e-4, rtol=1e-4)
 
 
 @needs_int8
@@ -58,10 +59,27 @@ def test_the_largest_inputs_and_weights_do_not_overflow():
         torch.testing.assert_close(found, torch.full((4, 16), 192.0), rtol=0.01, atol=0)
 
 
-@pytest.mark.parametrize("variant", [{"qk_norm": True}, {"act_layer": "relu"}, {"global_pool": "avg"}])
-def test_variants_of_the_transformer_are_left_to_timm(encoder, variant):
-    assert FastViT.supports(encoder)
-    assert not FastViT.supports(Pretrained(encoder.spec | {"arguments": encoder.spec["arguments"] | variant}))
+@needs_int8
+@pytest.mark.parametrize(
+    ("variant", "plain"),
+    [
+        ({}, True),
+        ({"init_values": None}, True),
+        ({"pre_norm": True}, True),
+        ({"reg_tokens": 4, "no_embed_class": True}, True),
+        ({"qk_norm": True}, False),
+        ({"act_layer": "relu"}, False),
+        ({"global_pool": "avg", "fc_norm": False}, False),
+    ],
+)
+def test_plain_transformers_leave_timm_and_its_variants_stay(tmp_path, variant, plain):
+    encoder = load_pretrained(str(tiny_backbone(tmp_path, **variant)), 28)
+    reference = timm.create_model(NAME, img_size=28, **ARGUMENTS | variant).eval()
+    reference.load_state_dict(load_file(tmp_path / "model.safetensors"))
+    tokens = reference.forward_features(normalised(encoder)).detach()
+    engine = Engine(encoder, torch.device("cpu"))
+    assert (engine.name == "int8") == ("transformer" in encoder.spec) == plain
+    assert relative_error(engine(PIXELS)[:, -32:], tokens[:, reference.num_prefix_tokens :].mean(1)) < 0.03
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])

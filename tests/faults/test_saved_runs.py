@@ -82,6 +82,7 @@ def test_a_pickle_in_a_checkpoint_or_backbone_is_not_run(fit, root, tmp_path):
 def test_a_model_cannot_make_timm_load_another_file(tailwise, run, root, tmp_path):
     trap = Trap(tmp_path / "sprung")
     torch.save(trap, run / "extra.pt")
+    edit(run / "model.json", lambda model: model["architecture"].pop("transformer"))
     edit(run / "model.json", lambda model: model["architecture"]["arguments"].update(checkpoint_path="run/extra.pt"))
     assert "rebuild" in tailwise("predict", run, root / "pool", "--out", "p.csv", status=2)
     assert not trap.path.exists()

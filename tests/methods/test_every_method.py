@@ -1,5 +1,6 @@
 """What registering a method earns it: these run on everything in the registry, and on the paper's combinations."""
 
+import itertools
 import subprocess
 import sys
 from dataclasses import replace
@@ -7,7 +8,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
+from replay import replay_steps
 from toy import colours, toy_setup
 from toy_features import accuracy, feature_setup, held_out_logits
 
@@ -86,28 +87,21 @@ def test_traces_without_graph_breaks(method, monkeypatch):
     torch.testing.assert_close(state(compiled), state(train(setup)[0]))
 
 
-class StaysOnTheDevice(TorchDispatchMode):
-    """Fails on what a CUDA graph cannot capture, so that a machine without one notices too."""
-
-    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-        name = function.overloadpacket.__name__
-        assert name not in ("_local_scalar_dense", "nonzero", "masked_select", "bincount", "lift_fresh"), name
-        if name.startswith("index") and isinstance(args[1], list):
-            assert all(index is None or index.dtype != torch.bool for index in args[1]), "indexing by a mask"
-        return function(*args, **kwargs or {})
-
-
 @every_method
-def test_hooks_neither_read_from_nor_copy_to_the_device(method, monkeypatch):
-    def wrap(function):
-        def call(*args):
-            with StaysOnTheDevice():
-                return function(*args)
+def test_a_replayed_run_matches_an_eager_one(method, monkeypatch):
+    eager, _ = train(feature_setup(method))
+    replays = replay_steps(monkeypatch)
+    replayed, _ = train(feature_setup(method))
+    assert len(replays) == len(replayed.stages)
+    torch.testing.assert_close(state(replayed), state(eager), rtol=1e-3, atol=1e-3)
 
-        return call if function.__name__ in ("_losses", "observe") else function
 
-    monkeypatch.setattr(accelerate, "eager", wrap)
-    train(feature_setup(method, steps=5))
+def test_a_replay_freezes_python_values_as_a_graph_does(monkeypatch):
+    calls = itertools.count()
+    monkeypatch.setattr(registered()["la"], "adjust", lambda self, logits, batch: logits * (1 + next(calls) % 2))
+    eager, _ = train(feature_setup("la"))
+    replay_steps(monkeypatch)
+    assert not torch.allclose(held_out_logits(train(feature_setup("la"))[0]), held_out_logits(eager), atol=1e-2)
 
 
 @pytest.mark.gpu

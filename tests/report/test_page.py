@@ -42,7 +42,7 @@ def write_run(run, classes, each):
     images.names = [f"{MARKUP}\udcff{row}.png" for row in range(len(truth))]
     skipped = [(f"{MARKUP}{row}", "unreadable: cut short") for row in range(classes)]
     dataset = Dataset(names, images.take(range(size)), labels, images.take(range(size, len(truth))), skipped=skipped)
-    pool = Outputs(features[size:], logits[size:])
+    pool = Outputs(features[size:], logits[size:], np.arange(len(logits) - size))
     evidence = build_evidence(dataset, features[:size], memorised=False, out_of_fold=logits[:size], pool=pool)
     (run / "metrics.jsonl").write_text("".join(f'{{"step": {step}, "loss": {1 / step}}}\n' for step in range(1, 999)))
     record_fit(run, evidence, dataset, {"method": MARKUP}, {"weak": np.zeros((3, 8, 8, 3), np.uint8)})

@@ -1,17 +1,22 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 from toy import colours, toy_setup
 
+import tailwise
 from tailwise.core.settings import Settings
+from tailwise.data.catalog import Catalog
 from tailwise.encoders.image import scratch_encoder
-from tailwise.methods.blocks.pool_mix import aligned, estimate_mix, likeliest_mix, rank_in_class, steadied
+from tailwise.methods.blocks.pool_mix import aligned, estimate_mix, likeliest_mix, steadied
 from tailwise.methods.composite import configure
+from tailwise.training import pacing
 from tailwise.training.loop import train
 from tailwise.training.muon import update_filters
 from tailwise.training.presets import PRESETS
+from tailwise.training.trainer import Trainer
 
 COUNTS = torch.tensor([500, 299, 179, 107, 64, 38, 23, 13, 8, 5.0])
 
@@ -57,11 +62,6 @@ def test_steadying_removes_noise_near_a_power_and_keeps_other_shapes():
     assert (steadied(middle, COUNTS) - middle).abs().sum() / 2 < 0.04
 
 
-def test_rank_in_class():
-    ranks = rank_in_class(torch.tensor([1, 0, 1, 1, 0]), torch.tensor([0.2, 0.1, 0.9, 0.5, 0.3]))
-    assert ranks.tolist() == [2, 1, 0, 1, 0]
-
-
 def quota_setup(**settings):
     recipe = replace(PRESETS["fast"].recipe, steps=60, labeled_batch=8, pool_batch=16)
     return replace(toy_setup(), recipe=recipe, parts=configure("quota", Settings(settings)))
@@ -84,8 +84,32 @@ def test_quota_finds_a_reversed_pool_from_labels_that_each_fold_never_saw():
 def test_a_short_quota_run_is_labels_only_training_of_the_same_cost():
     setup = quota_setup()
     setup = replace(setup, recipe=replace(setup.recipe, steps=5))
-    labels_only = replace(setup, parts=configure("la"), recipe=replace(setup.recipe, steps=15))
+    labels_only = replace(setup, parts=configure("la"), recipe=replace(setup.recipe, steps=21))
     torch.testing.assert_close(*(train(each)[0].final_head().weight for each in (setup, labels_only)), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("seconds", [20, 110, 150, 400])
+def test_a_time_limit_counts_the_folds_before_deciding_on_the_pool(seconds, monkeypatch):
+    monkeypatch.setattr(pacing, "_seconds_per_step", lambda trainer: 0.03)  # of labels alone; three times with the pool
+    monkeypatch.setattr(pacing, "time", SimpleNamespace(monotonic=lambda: 0))
+    setup = quota_setup()
+    setup = replace(setup, recipe=replace(setup.recipe, steps=250_000), engine=replace(setup.engine, compile="off"))
+    stages = Trainer(pacing.paced(setup, deadline=seconds)).stages
+    assert sum(stage.steps * (0.09 if stage.name == "main" else 0.03) for stage in stages) == pytest.approx(
+        1.05 * seconds, rel=0.01
+    )
+    assert (stages[-1].name == "main") == (seconds > 115)
+
+
+def test_the_default_recipe_learns_images_that_have_no_edges(tmp_path):
+    def flat(counts, seed):
+        labels, random = np.repeat(range(3), counts), np.random.default_rng(seed)
+        pixels = 40 + 160 * np.eye(3)[labels][:, None, None] + random.integers(-2, 3, (len(labels), 16, 16, 3))
+        return Catalog.from_memory(list(pixels.astype(np.uint8)), labels)
+
+    options = {"img_size": 16, "steps": 200, "set": {"train.labeled_batch": 32}, "device": "cpu"}
+    model = tailwise.fit(flat([3, 7, 16], 0), out=tmp_path / "run", mode="scratch", **options)
+    assert model.evaluate(flat([10, 10, 10], 1))["balanced_accuracy"] == 1
 
 
 def test_the_network_grows_with_the_run_the_classes_and_the_pool():

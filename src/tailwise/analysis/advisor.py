@@ -5,7 +5,7 @@ from functools import cached_property
 
 from tailwise.analysis.accuracy import random_rows
 from tailwise.analysis.calibration import matching_temperature, temperature_for
-from tailwise.analysis.evidence import Evidence
+from tailwise.analysis.evidence import Evidence, Examples
 from tailwise.analysis.familiarity import Familiarity
 
 UNMEASURED = (
@@ -22,14 +22,26 @@ class Advisor:
     def __init__(self, evidence: Evidence) -> None:
         self.evidence = evidence
         held = evidence.held_out()
-        self.held_out = held.take(random_rows(held))
-        self.caveat = "" if len(self.held_out.labels) else UNMEASURED
-        self.temperature = temperature_for(self.held_out)
-        if self.caveat and len(rows := random_rows(evidence.labeled)):
-            frozen, self.caveat = evidence.labeled.take(rows), BORROWED
-            before = temperature_for(frozen)
-            self.temperature = matching_temperature(evidence.unseen_logits, frozen.logits, before)
-            self.held_out = replace(frozen, logits=frozen.logits * (self.temperature / before))
+        self._measured = held.take(random_rows(held))
+        self.caveat = ""
+        if not len(self._measured.labels):
+            self._measured = evidence.labeled.take(random_rows(evidence.labeled))
+            self.caveat = BORROWED if len(self._measured.labels) else UNMEASURED
+
+    @cached_property
+    def temperature(self) -> float:
+        if self.evidence.temperature is not None:
+            return self.evidence.temperature
+        measured = temperature_for(self._measured)
+        if self.caveat == BORROWED:
+            return matching_temperature(self.evidence.unseen_logits, self._measured.logits, measured)
+        return measured
+
+    @cached_property
+    def held_out(self) -> Examples:
+        """Labeled images with logits that behave like those of new ones."""
+        scale = self.temperature / temperature_for(self._measured) if self.caveat == BORROWED else 1
+        return replace(self._measured, logits=self._measured.logits * scale)
 
     @cached_property
     def familiarity(self) -> Familiarity:

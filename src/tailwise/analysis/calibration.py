@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.optimize import minimize_scalar
+import scipy  # loads a subpackage on first use, which `predict` never comes to
 
 from tailwise.analysis.accuracy import random_rows
 from tailwise.analysis.evidence import Examples
@@ -49,19 +49,12 @@ def matching_temperature(logits: np.ndarray, reference: np.ndarray, temperature:
     if not len(logits):
         return temperature
     guesses = reference.argmax(axis=1)
-    weights = (np.bincount(logits.argmax(axis=1), minlength=logits.shape[1])[guesses] + 0.1) / np.bincount(guesses)[
-        guesses
-    ]
+    tally = np.bincount(logits.argmax(axis=1), minlength=logits.shape[1])
+    weights = (tally[guesses] + 0.1) / np.bincount(guesses)[guesses]
     target = np.average(calibrated(reference, temperature).max(axis=1), weights=weights)
     return _best_temperature(lambda log: abs(calibrated(logits, np.exp(log)).max(axis=1).mean(dtype=float) - target))
 
 
 def _best_temperature(loss: Callable[[float], float]) -> float:
-    return float(np.exp(minimize_scalar(loss, bounds=(-4, 4), method="bounded", options={"xatol": 0.005}).x))
-
-
-def calibration_error(probabilities: np.ndarray, labels: np.ndarray, weights: np.ndarray, bins: int = 15) -> float:
-    """Expected calibration error: the mean gap between confidence and accuracy over equal-width confidence bins."""
-    confidence = probabilities.max(axis=1)
-    gaps = weights * ((probabilities.argmax(axis=1) == labels) - confidence)
-    return float(np.abs(np.bincount(np.minimum(confidence * bins, bins - 1).astype(int), gaps)).sum() / weights.sum())
+    best = scipy.optimize.minimize_scalar(loss, bounds=(-4, 4), method="bounded", options={"xatol": 0.005})
+    return float(np.exp(best.x))

@@ -8,7 +8,7 @@ imply on the images themselves. What doubt remains about it becomes the noise th
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import softmax
+import scipy
 
 from tailwise.analysis.advisor import Advisor
 from tailwise.analysis.calibration import calibrated
@@ -147,4 +147,5 @@ def _worth(implied: np.ndarray, seen: np.ndarray, tested: np.ndarray, members: n
     pooled = (implied + (seen + 0.5) / (tested + 1)) / 2
     variance = NOISE * pooled * (1 - pooled) * (1 / tested + 1 / members + 1 / (options[:, None] * scale + 1))
     fit = -(np.log(variance) + np.square(seen / tested - implied) / variance).sum(axis=1) / 2
-    return float(np.exp(softmax(fit - np.square(np.log(options / WORTH) / WORTH_SPREAD) / 2) @ np.log(options)))
+    belief = scipy.special.softmax(fit - np.square(np.log(options / WORTH) / WORTH_SPREAD) / 2)
+    return float(np.exp(belief @ np.log(options)))

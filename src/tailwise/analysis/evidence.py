@@ -17,6 +17,7 @@ from tailwise.data.decode import content_keys
 FILE_NAME = "evidence.npz"
 VERSION = 1
 POOL_SAMPLE = 50_000
+_PLAIN = ("classes", "memorised", "verdict", "temperature")
 _ARRAYS = ("unseen_features", "unseen_logits", "declined")
 
 
@@ -26,7 +27,7 @@ class Outputs:
 
     features: np.ndarray
     logits: np.ndarray
-    rows: np.ndarray | None = None  # for the pool: which of its rows, a random sample; None means `pool_sample`
+    rows: np.ndarray | None = None  # for the pool: which of its rows, a random sample
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,7 @@ class Evidence:
     val: Examples | None = None
     memorised: bool = False  # the features were trained on the labels, so labeled rows look easier than new images
     verdict: str = ""  # whether the pool helped, in a plain sentence or two; empty if that was not tested
+    temperature: float | None = None  # that calibrates the logits; None leaves it to the Advisor
     pool: Outputs | None = field(default=None, repr=False)  # a random sample; not saved
     # A few pool images, kept if `memorised`: they show what the features and logits of new images look like.
     unseen_features: np.ndarray = field(default_factory=lambda: np.zeros(0))
@@ -79,7 +81,7 @@ class Evidence:
         return Examples(**{name: np.concatenate([rows, vars(self.val)[name]]) for name, rows in vars(fair).items()})
 
     def save(self, run: Path) -> None:
-        about = {"version": VERSION, "classes": self.classes, "memorised": self.memorised, "verdict": self.verdict}
+        about = {"version": VERSION, **{name: getattr(self, name) for name in _PLAIN}}
         arrays: dict[str, Any] = {"about": json.dumps(about), **{name: getattr(self, name) for name in _ARRAYS}}
         for part, examples in {"labeled": self.labeled, "val": self.val}.items():
             if examples is not None:
@@ -107,11 +109,11 @@ class Evidence:
             raise UserError(f"{path} is missing or damaged, so {run} is not a whole run. Fit again.") from error
 
 
-def pool_sample(pool_size: int) -> np.ndarray:
+def pool_sample(pool_size: int, most: int = POOL_SAMPLE) -> np.ndarray:
     """The pool rows that the report describes: all of them, or a fixed random sample of a very large pool."""
-    if pool_size <= POOL_SAMPLE:
+    if pool_size <= most:
         return np.arange(pool_size)
-    return np.sort(np.random.default_rng(0).choice(pool_size, POOL_SAMPLE, replace=False))
+    return np.sort(np.random.default_rng(0).choice(pool_size, most, replace=False))
 
 
 def build_evidence(
@@ -128,7 +130,6 @@ def build_evidence(
 
     `memorised` is true if training changed the features (scratch, tune). `out_of_fold` holds logits for equal classes,
     NaN in rows that could not be held out; with `memorised` they are those of the frozen stage, and are only reported.
-    `pool` covers its `rows`, or else the rows `pool_sample(len(dataset.pool))`.
     """
     if out_of_fold is None:
         out_of_fold = np.full((len(dataset.labels), len(dataset.classes)), np.nan)
@@ -141,9 +142,7 @@ def build_evidence(
     if memorised:
         few = np.random.default_rng(0).permutation(len(pool.logits))[:1000]
         evidence = replace(evidence, unseen_features=pool.features[few], unseen_logits=pool.logits[few])
-    return replace(
-        evidence, pool=replace(pool, rows=pool_sample(len(dataset.pool)) if pool.rows is None else pool.rows)
-    )
+    return replace(evidence, pool=pool)
 
 
 def _examples(catalog: Catalog, labels: Any, outputs: Outputs) -> Examples:

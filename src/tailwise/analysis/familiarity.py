@@ -66,13 +66,6 @@ def _upper_limit(distances: np.ndarray, weights: np.ndarray) -> float:
     return float(np.quantile(distances, level, weights=weights, method="inverted_cdf")) + 1e-5
 
 
-def even_sample(labels: np.ndarray, size: int) -> np.ndarray:
-    """At most `size` rows, thinning the largest classes first."""
-    order = np.lexsort((np.random.default_rng(0).random(len(labels)), labels))
-    rank = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
-    return np.sort(order[np.argsort(rank, kind="stable")[:size]])
-
-
 def strangers(flagged: np.ndarray, labeled_images: int) -> float:
     """How many flagged images to set apart: none while false alarms can explain them, then all above the usual rate."""
     size, count = len(flagged), float(flagged.sum())

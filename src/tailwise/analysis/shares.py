@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtr, softmax
+import scipy
 
 ROUNDS = 6
 STEP = 0.7
@@ -81,12 +81,12 @@ def _marginals(
     log_edges = np.log(edges + 1e-300)
     distances = np.square(((edges[:, 1:] + edges[:, :-1]) / 2 - mean[:, None]) / deviation[:, None])
     likelihood = np.exp((distances.min(axis=1, keepdims=True) - distances) / 2)
-    anywhere = OUTLIER * np.diff(ndtr((log_edges + np.log(len(mean)) + 1) / OUTLIER_SPREAD))
+    anywhere = OUTLIER * np.diff(scipy.special.ndtr((log_edges + np.log(len(mean)) + 1) / OUTLIER_SPREAD))
     anywhere[:, 0] = ABSENT
-    shaped = np.diff(ndtr((log_edges - log_medians[..., None]) / guesses.spreads[..., None]))
+    shaped = np.diff(scipy.special.ndtr((log_edges - log_medians[..., None]) / guesses.spreads[..., None]))
     mass = ((1 - OUTLIER - ABSENT) * shaped + anywhere) * likelihood
     fit = mass.sum(axis=2) + 1e-300
-    belief = softmax(np.log(fit).sum(axis=1))
+    belief = scipy.special.softmax(np.log(fit).sum(axis=1))
     return edges, np.einsum("gk,gkb->kb", belief[:, None] / fit, mass), belief
 
 

@@ -12,7 +12,8 @@ import numpy as np
 
 from tailwise.analysis.advisor import Advisor
 from tailwise.analysis.calibration import calibrated
-from tailwise.analysis.familiarity import CHUNK, directions, even_sample, nearest_distances
+from tailwise.analysis.familiarity import CHUNK, directions, nearest_distances
+from tailwise.core.strata import even_sample
 
 CANDIDATES = 3000  # compared with each other, pair by pair
 MAX_LABELED = 20_000  # that candidates are compared with

@@ -9,6 +9,7 @@ from torch import nn
 
 from tailwise.analysis.evidence import POOL_SAMPLE, Outputs
 from tailwise.core.progress import log
+from tailwise.core.strata import in_turns
 from tailwise.data.dataset import Dataset
 from tailwise.encoders.image import ImageEncoder
 from tailwise.encoders.pretrained import Pretrained
@@ -50,15 +51,7 @@ def embed_dataset(
     """Validation images, then labels from the rarest classes up, then `pool_rows`, until the deadline."""
     labels, first_val = dataset.labels, len(dataset.labels) + len(dataset.pool)
     least = len(dataset.val_labels) + int(np.minimum(np.bincount(labels), LEAST_PER_CLASS).sum())
-    shuffled = np.lexsort((np.random.default_rng(0).random(len(labels)), labels))
-    place_in_class = np.arange(len(labels)) - np.searchsorted(labels[shuffled], labels[shuffled])
-    order = np.concatenate(
-        [
-            first_val + np.arange(len(dataset.val_labels)),
-            shuffled[np.argsort(place_in_class, kind="stable")],
-            len(labels) + pool_rows,
-        ]
-    )
+    order = np.concatenate([first_val + np.arange(len(dataset.val_labels)), in_turns(labels), len(labels) + pool_rows])
     done = embedder.collect(dataset.images.take(order), "Embedding", deadline, least)
     rows, late = order[: len(done.rows)], order[len(done.rows) :]
     damaged = {int(row): error for row, error in zip(rows, done.errors, strict=True) if error}

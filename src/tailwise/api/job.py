@@ -9,26 +9,13 @@ import torch
 
 from tailwise.analysis.evidence import Evidence
 from tailwise.analysis.metrics import scores
+from tailwise.api.options import Options
 from tailwise.api.run_folder import RunFolder
 from tailwise.core.settings import Settings
 from tailwise.data.dataset import Dataset
 from tailwise.inference.classifier import Classifier
 from tailwise.training.loop import Monitor
 from tailwise.training.trainer import Trainer
-
-
-@dataclass(frozen=True, kw_only=True)
-class Options:
-    """The user's choices. None leaves the choice to the mode."""
-
-    mode: str
-    method: str | None = None
-    model: str | None = None
-    img_size: int | None = None
-    recipe: str | None = None
-    steps: int | None = None
-    time_limit: float | None = None  # seconds
-    seed: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -19,6 +19,7 @@ from tailwise.data.decode import content_keys, decode_batches
 from tailwise.encoders.backbones import BASE, SMALL, Backbone, find_backbone
 from tailwise.encoders.engine import Engine
 from tailwise.encoders.pretrained import Pretrained
+from tailwise.encoders.transformer import Shape
 from tailwise.probe.learner import pool_limit
 from tailwise.sources.embed import Embedder
 
@@ -151,10 +152,10 @@ def _operations(width: int, size: int, depth: int = 12) -> float:
 
 
 def _seconds_per_operation(device: torch.device, config: ProbeConfig) -> float:
-    """Timed on a few blocks with random weights, so that nothing is downloaded in vain."""
+    """Timed on a few blocks with no weights, so that nothing is downloaded in vain."""
     depth, size = 3, SMALLEST_USUAL
-    arguments = {"img_size": size, "depth": depth}
-    spec = {"architecture": SMALL, "arguments": arguments, "size": size, "mean": [0], "std": [1], "int8": config.int8}
+    shape = Shape(width=_WIDTHS[SMALL], depth=depth, heads=6, hidden=1536, patch=14, positions=(size // 14) ** 2)
+    spec = {"transformer": shape._asdict(), "size": size, "mean": [0], "std": [1], "int8": config.int8}
     with torch.random.fork_rng(devices=[]):
         return Engine(Pretrained(spec), device).seconds_per_image() / _operations(_WIDTHS[SMALL], size, depth)
 

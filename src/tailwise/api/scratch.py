@@ -7,9 +7,8 @@ from functools import partial
 import numpy as np
 import torch
 
-from tailwise.analysis.evidence import Outputs, build_evidence, pool_sample
+from tailwise.analysis.evidence import POOL_SAMPLE, Outputs, build_evidence, pool_sample
 from tailwise.api.job import Fitted, Job, validation
-from tailwise.augment.views import AugmentConfig
 from tailwise.core.errors import UserError
 from tailwise.core.progress import log
 from tailwise.core.records import PAPER_STEPS
@@ -22,7 +21,7 @@ from tailwise.methods.registry import resolve
 from tailwise.sources.pixels import PixelSource
 from tailwise.training.loop import train
 from tailwise.training.pacing import paced
-from tailwise.training.presets import preset
+from tailwise.training.presets import PRESETS
 from tailwise.training.recipe import Engine
 from tailwise.training.trainer import Setup, Trainer
 
@@ -35,14 +34,14 @@ def fit_scratch(job: Job) -> Fitted:
     options, settings = job.options, job.settings
     # ACR's strong adjustment needs its own recipe's slow start: under the fast one it can collapse.
     name = options.recipe or ("paper" if "acr" in (part.name for part in resolve(options.method or "la")) else "fast")
-    chosen, size = preset(name), options.img_size or IMAGE_SIZE
+    chosen, size = PRESETS[name], options.img_size or IMAGE_SIZE
     method = options.method or (chosen.method if len(job.dataset.pool) else "la")
     parts = configure(method, settings)
     if not len(job.dataset.pool) and any(part.uses_pool for part in parts):
         raise UserError(f"{method} learns from unlabeled images. Give some with --unlabeled, or use --method la.")
     steps = options.steps or (PAPER_STEPS if name == "paper" or job.deadline else _default_steps(job))
     recipe = settings.apply("train", replace(chosen.recipe, steps=steps))
-    augment, engine = settings.apply("augment", AugmentConfig()), settings.apply("engine", Engine())
+    augment, engine = settings.apply("augment", chosen.augment), settings.apply("engine", Engine())
     settings.reject_unused()
     _parameters(options.model or chosen.sizes[0].network)  # an unknown name is refused before the images are decoded
 
@@ -80,9 +79,8 @@ def fit_scratch(job: Job) -> Fitted:
     verdict = ""
     if len(dataset.pool) and not any(part.uses_pool for part in trainer.method.active(trainer.stage)):
         verdict = "The pool was not used." + (" A run this short gains more from the labels." * (method == "quota"))
-    labeled, shown = np.arange(len(dataset.labels)), pool_sample(len(dataset.pool))
-    if deadline and len(shown) > POOL_SHOWN:
-        shown = np.sort(np.random.default_rng(0).choice(shown, POOL_SHOWN, replace=False))
+    labeled = np.arange(len(dataset.labels))
+    shown = pool_sample(len(dataset.pool), POOL_SHOWN if deadline else POOL_SAMPLE)
     evidence = build_evidence(
         dataset,
         _outputs(trainer, store, labeled).features,

@@ -21,6 +21,7 @@ class AugmentConfig:
     shift: float = setting(0.125, 0, 0.5)  # the weak view's largest shift, as a share of the side
     operations: int = setting(2, 0, 8)  # drawn for each strong view
     chance: float = setting(0.5, 0, 1)  # that a drawn operation is applied
+    spared: float = setting(0.0, 0, 1)  # share of the strong views that stay weak
 
 
 class Augmenter(nn.Module):
@@ -47,12 +48,16 @@ class Augmenter(nn.Module):
         return geometry.flip_and_shift(images, noise[:, 0] < (0.5 if self.config.flip else 0), dx, dy)
 
     def strong(self, images: Tensor, noise: Tensor) -> Tensor:
-        images = self.weak(images, noise)
+        images = weak = self.weak(images, noise)
         for first in range(5, self.noise_width, 4):
             which, applied, level, sign = noise[:, first : first + 4].unbind(1)
             operation = self.allowed[_below(which, len(self.allowed))] * (applied < self.config.chance)
             images = self.operate(images, operation, (1 + _below(level, MAX_LEVEL)) * torch.where(sign < 0.5, -1, 1))
-        return geometry.cutout(images, noise[:, 3:5]) if self.config.cutout else images
+        if self.config.cutout:
+            images = geometry.cutout(images, noise[:, 3:5])
+        if self.config.spared:  # the flip took only the first bit of its number
+            images = torch.where((2 * noise[:, 0] % 1 < self.config.spared)[:, None, None, None], weak, images)
+        return images
 
     def operate(self, images: Tensor, operation: Tensor, level: Tensor) -> Tensor:
         """Apply each image's own entry of OPERATIONS at its own signed level."""

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -14,12 +13,10 @@ from tailwise.data.dataset import Dataset
 from tailwise.data.store import decode_dataset
 from tailwise.encoders.image import scratch_body, scratch_encoder
 from tailwise.encoders.neck import Neck
+from tailwise.sources.embed import Embedder
 from tailwise.sources.features import FeatureSource
 from tailwise.sources.pixels import PixelSource
 from tailwise.training.trainer import Setup
-
-if TYPE_CHECKING:
-    from tailwise.sources.embed import Embedder
 
 
 @dataclass(frozen=True)
@@ -74,8 +71,7 @@ def require_model(protocol: Protocol, device: torch.device) -> None:
 
 
 @lru_cache(1)
-def _embedder(model: str, size: int, device: torch.device) -> "Embedder":
+def _embedder(model: str, size: int, device: torch.device) -> Embedder:
     from tailwise.encoders.backbones import load_pretrained  # imports timm
-    from tailwise.sources.embed import Embedder
 
     return Embedder(load_pretrained(model, size), device)

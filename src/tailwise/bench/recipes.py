@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 from tailwise.bench.cells import Cell
 from tailwise.training.presets import PRESETS
-from tailwise.training.recipe import Recipe
 
 # The DASO paper's, from which the baselines of Tables 1 to 3 come.
 DASO = {
@@ -75,18 +74,18 @@ def preset_recipe(name: str, steps: int | None, num_classes: int, pool_size: int
     """One of `fit`'s."""
     preset = PRESETS[name]
     network = preset.network_for(steps or preset.recipe.steps, num_classes, pool_size)
-    return Named(name, network, _as_settings(preset.recipe))
+    return Named(name, network, _as_settings("train", preset.recipe) | _as_settings("augment", preset.augment))
 
 
 def feature_recipe() -> Named:
     """That of `fit --mode probe`. A step takes about a millisecond, which compiling would never repay."""
     from tailwise.api.probe import FEATURE_RECIPE  # imports timm
 
-    return Named("features", "", _as_settings(FEATURE_RECIPE) | {"engine.compile": "off"})
+    return Named("features", "", _as_settings("train", FEATURE_RECIPE) | {"engine.compile": "off"})
 
 
-def _as_settings(recipe: Recipe) -> dict[str, Any]:
-    return {f"train.{key}": value for key, value in asdict(recipe).items()}
+def _as_settings(section: str, config: Any) -> dict[str, Any]:
+    return {f"{section}.{key}": value for key, value in asdict(config).items()}
 
 
 def published_recipe(cell: Cell, parts: set[str], uses_pool: bool) -> Named:

@@ -1,18 +1,17 @@
-"""The entry point: finds the commands, and turns errors into one message and an exit status."""
+"""The entry point: gathers the commands, and turns errors into one message and an exit status."""
 
+import atexit
 import errno
-import importlib
-import pkgutil
+import gc
 import sys
 from typing import Annotated, NoReturn
 
 import typer
 
 import tailwise
-from tailwise.cli import commands
+from tailwise.cli.commands import answers, bench, check, fit, methods
 from tailwise.core.errors import TrainingError, UserError
 
-ORDER = ("fit", "check", "score", "answers", "methods", "bench")
 PATH_ERRORS = (errno.ENOENT, errno.EACCES, errno.EISDIR, errno.ENOTDIR, errno.EROFS, errno.ENAMETOOLONG)
 
 
@@ -32,9 +31,17 @@ def _root(version: Annotated[bool, typer.Option("--version", callback=_version, 
 def build_app() -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.callback()(_root)
-    for name in sorted((module.name for module in pkgutil.iter_modules(commands.__path__)), key=ORDER.index):
-        importlib.import_module(f"{commands.__name__}.{name}").register(app)
+    for module in (fit, check, answers, methods, bench):
+        module.register(app)
     return app
+
+
+def run() -> None:
+    """`main`, in a process of its own."""
+    # torch makes so many lasting objects that collecting garbage, on the way and at exit, slows a short command.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    main()
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -1,4 +1,4 @@
-"""Writing files so that a crash leaves either the old content or the new."""
+"""Finding the user's paths, and writing files so that a crash leaves either the old content or the new."""
 
 import json
 import os
@@ -8,7 +8,25 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from tailwise.core.errors import UserError
+
 PARTIAL_SUFFIX = ".partial"
+
+
+def existing(source: str | os.PathLike[str]) -> Path:
+    path = Path(os.path.expanduser(source))  # noqa: PTH111 - Path.expanduser raises on a name such as ~a.csv
+    if source == "" or not os.path.exists(path):  # noqa: PTH110 - Path.exists raises on a name that is too long
+        raise UserError(f"There is no file or folder {str(source)!r}.")
+    if not (path.is_dir() or path.is_file()):
+        raise UserError(f"{path} is neither a folder nor an ordinary file.")
+    return path
+
+
+def require_paths(*sources: object) -> None:
+    """Refuse a mistyped path before torch is imported. What is not a path is checked when it is listed."""
+    for source in sources:
+        if isinstance(source, str | os.PathLike):
+            existing(source)
 
 
 @contextmanager

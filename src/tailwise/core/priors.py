@@ -17,6 +17,16 @@ def reverse_by_rank(prior: Tensor) -> Tensor:
     return normalise(tied) @ mirrored
 
 
+def matching_gains(shares: Tensor, mix: Tensor, rounds: int = 10) -> Tensor:
+    """A factor for each class with which the rows, each scaled to sum to one, average to `mix` (Sinkhorn's method)."""
+    gains = mix
+    for _ in range(rounds):
+        gains = mix * len(shares) / ((1 / (shares @ gains)) @ shares)
+        gains /= gains.max()
+        gains.clamp_(min=1e-12)
+    return gains
+
+
 def symmetric_kl(first: Tensor, second: Tensor) -> Tensor:
     """Half of KL(first‖second) + KL(second‖first), along the last axis."""
     first, second = first.clamp_min(1e-12), second.clamp_min(1e-12)

@@ -1,6 +1,7 @@
 """Progress bars and messages, on standard error."""
 
 import logging
+import os
 import sys
 from typing import Any
 
@@ -20,6 +21,7 @@ def progress(description: str, total: int | None, unit: str = "image", initial: 
         mininterval=0.2 if sys.stderr.isatty() else 10,
         maxinterval=30,
         leave=False,
+        disable=not _speaks(),
         dynamic_ncols=True,
     )
 
@@ -28,7 +30,12 @@ def show_messages() -> None:
     """Print the library's messages, unless the program has set up logging in its own way."""
     if not log.hasHandlers():
         log.addHandler(_AboveBars())
-        log.setLevel(logging.INFO)
+        log.setLevel(logging.INFO if _speaks() else logging.ERROR)
+
+
+def _speaks() -> bool:
+    """Under torchrun, only the first process."""
+    return os.environ.get("WORLD_SIZE", "1") == "1" or os.environ.get("RANK", "0") == "0"
 
 
 class _AboveBars(logging.Handler):

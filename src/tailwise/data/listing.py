@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image
 
 from tailwise.core.errors import UserError
+from tailwise.core.files import existing
 from tailwise.core.progress import log
 from tailwise.data.catalog import Catalog
 from tailwise.data.folders import HIDDEN, list_class_folders, list_folder
@@ -24,7 +25,7 @@ def list_images(source: Any, *, allow_empty: bool = False) -> Catalog:
     if isinstance(source, Catalog):
         return source
     if isinstance(source, str | os.PathLike):
-        catalog = _list_path(_existing(source), labeled=False)
+        catalog = _list_path(existing(source), labeled=False)
     elif isinstance(source, Image.Image | bytes) or _is_one_array(source):
         catalog = Catalog.from_memory([source])
     elif getattr(source, "ndim", 0) > 2:
@@ -45,7 +46,7 @@ def list_labeled(sources: Any, *, check_labels: bool = True) -> Catalog:
     for source in given:
         if not isinstance(source, str | os.PathLike | Catalog):
             raise UserError(f"Labeled images must be a folder or a table's path, not {type(source).__name__}.")
-    parts = [part if isinstance(part, Catalog) else _list_path(_existing(part), labeled=True) for part in given]
+    parts = [part if isinstance(part, Catalog) else _list_path(existing(part), labeled=True) for part in given]
     catalog = parts[0] if len(parts) == 1 else Catalog.concat(parts)
     shown = ", ".join(map(str, given)) or "An empty list"
     limit_rows(len(catalog), shown)
@@ -60,15 +61,6 @@ def list_labeled(sources: Any, *, check_labels: bool = True) -> Catalog:
     if check_labels:
         require_sound_labels(catalog)
     return catalog
-
-
-def _existing(source: str | os.PathLike[str]) -> Path:
-    path = Path(os.path.expanduser(source))  # noqa: PTH111 - Path.expanduser raises on a name such as ~a.csv
-    if source == "" or not os.path.exists(path):  # noqa: PTH110 - Path.exists raises on a name that is too long
-        raise UserError(f"There is no file or folder {str(source)!r}.")
-    if not (path.is_dir() or path.is_file()):
-        raise UserError(f"{path} is neither a folder nor an ordinary file.")
-    return path
 
 
 def _list_path(path: Path, labeled: bool) -> Catalog:

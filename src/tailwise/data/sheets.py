@@ -41,7 +41,7 @@ def write_csv(
         partial.write_bytes(b"\xef\xbb\xbf" + content if for_editing and not content.isascii() else content)
 
 
-def prepare_output(path: Path, *, keep_labels: bool = True) -> None:
+def prepare_output(path: Path, inputs: Iterable[str] = (), *, keep_labels: bool = True) -> None:
     """Refuse a path that a CSV file should not go to, and create its folder. Call it before any long work."""
     if path.is_dir():
         raise UserError(f"{path} is a folder. Give a file name, such as {path / 'table.csv'}.")
@@ -49,6 +49,8 @@ def prepare_output(path: Path, *, keep_labels: bool = True) -> None:
         raise UserError(f"The table is written as CSV. Name it {path.with_suffix('.csv')}.")
     if path.exists() and not path.is_file():
         raise UserError(f"{path} is not an ordinary file.")
+    if path.exists() and any(Path(name).is_file() and path.samefile(name) for name in set(inputs)):
+        raise UserError(f"{path} is the table of images itself. Write to another file.")
     if keep_labels and path.exists() and _holds_labels(path):
         raise UserError(f"{path} holds labels, which would be lost. Write to another file, or delete this one first.")
     try:

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from tailwise.core.errors import UserError
 from tailwise.core.files import read_json
-from tailwise.encoders.pretrained import Pretrained
+from tailwise.encoders.pretrained import Pretrained, without_timm
 
 SMALL, BASE = "vit_small_patch14_dinov2.lvd142m", "vit_base_patch14_dinov2.lvd142m"
 _DINOV2_SIZES = {384: "small", 768: "base", 1024: "large", 1536: "giant"}
@@ -45,6 +45,7 @@ class Backbone:
             "architecture": self.architecture,
             "arguments": arguments,
             "size": size,
+            "int8": True,
             "mean": list(self.config["mean"]),
             "std": list(self.config["std"]),
         }
@@ -57,7 +58,7 @@ class Backbone:
             patch = getattr(getattr(model, "patch_embed", None), "patch_size", (1,))[0]
             if size % patch:  # the edge of the frame would be dropped
                 raise UserError(f"--img-size must be a multiple of {patch} for {self.architecture}, not {size}.")
-            return Pretrained(spec, model)
+            return without_timm(Pretrained(spec, model))
         except OSError as error:
             raise _unavailable(self.architecture, self.config.get("url", "its publisher")) from error
         except (RuntimeError, AssertionError) as error:

@@ -10,9 +10,10 @@ import torch
 from torch import Tensor
 
 from tailwise.core.devices import autocast, compute_dtype, inference_batch, keep_freed_memory
-from tailwise.encoders.fast_vit import FastViT
 from tailwise.encoders.int8 import int8_available
+from tailwise.encoders.int8_transformer import Int8Transformer
 from tailwise.encoders.pretrained import Pretrained
+from tailwise.encoders.transformer import Transformer
 
 _MAX_LANES = 8  # more would wait for Python's lock
 
@@ -25,7 +26,7 @@ class Engine:
         if device.type == "cpu":
             keep_freed_memory()
         wanted = device.type == "cpu" and encoder.spec.get("int8", True)
-        self.int8 = wanted and int8_available() and FastViT.supports(encoder)
+        self.int8 = wanted and int8_available() and isinstance(encoder.model, Transformer)
         self.dtype = torch.float32 if self.int8 else compute_dtype(device)
         self.name = "int8" if self.int8 else str(self.dtype).removeprefix("torch.")
         self.lanes = (
@@ -37,7 +38,7 @@ class Engine:
 
     @cached_property
     def _forward(self) -> Callable[[Tensor], Tensor]:
-        return FastViT(self.encoder) if self.int8 else self.encoder
+        return Int8Transformer(self.encoder) if self.int8 else self.encoder
 
     def __call__(self, pixels: np.ndarray) -> Tensor:
         forward, lanes = self._forward, min(self.lanes, len(pixels))

@@ -1,20 +1,19 @@
-"""A timm backbone as an encoder, and the description from which a saved model rebuilds it offline."""
+"""A pretrained backbone as an encoder, and the description from which a saved model rebuilds it offline."""
 
 import hashlib
 import json
 from collections.abc import Mapping
 from typing import Any
 
-import timm
 import torch
-from timm.models import VisionTransformer
 from torch import Tensor, nn
 
 from tailwise.core.errors import UserError
+from tailwise.encoders.transformer import Shape, Transformer
 
 
 class Pretrained(nn.Module):
-    """Normalised NCHW images -> [N, width]. Built from `spec` alone it has random weights and needs no network.
+    """Normalised NCHW images -> [N, width]. Built from `spec` alone it needs no network, and awaits its weights.
 
     A vision transformer gives its class token, then its mean patch token; any other model gives what timm pools.
     """
@@ -26,10 +25,15 @@ class Pretrained(nn.Module):
         self.mean: tuple[float, ...] = tuple(spec["mean"])
         self.std: tuple[float, ...] = tuple(spec["std"])
         self.model: Any = _rebuild(spec) if model is None else model
-        self.two_tokens = isinstance(self.model, VisionTransformer) and self.model.global_pool == "token"
         self.eval()
+        if isinstance(self.model, Transformer):
+            self.two_tokens, self.width = True, 2 * self.model.shape.width
+            return
+        from timm.models import VisionTransformer
+
+        self.two_tokens = isinstance(self.model, VisionTransformer) and self.model.global_pool == "token"
         with torch.no_grad():
-            self.width: int = self(torch.zeros(1, 3, self.size, self.size)).shape[1]
+            self.width = self(torch.zeros(1, 3, self.size, self.size)).shape[1]
 
     def forward(self, images: Tensor) -> Tensor:
         return self.pool(self.model.forward_features(images)) if self.two_tokens else self.model(images)
@@ -45,7 +49,39 @@ class Pretrained(nn.Module):
         return digest.hexdigest()
 
 
+@torch.no_grad()
+def without_timm(encoder: Pretrained) -> Pretrained:
+    """The same encoder on our own transformer, if that gives its output. timm's many variants stay as they are."""
+    theirs = encoder.model
+    try:
+        block, weights = theirs.blocks[0], theirs.state_dict()
+        shape = Shape(
+            width=theirs.embed_dim,
+            depth=len(theirs.blocks),
+            heads=block.attn.num_heads,
+            hidden=block.mlp.fc1.out_features,
+            patch=theirs.patch_embed.patch_size[0],
+            positions=theirs.pos_embed.shape[1],
+            registers=theirs.num_reg_tokens,
+            eps=block.norm1.eps,
+            layer_scale="blocks.0.ls1.gamma" in weights,
+            pre_norm="norm_pre.weight" in weights,
+        )
+        ours = Pretrained(encoder.spec | {"transformer": shape._asdict()})
+        ours.model.load_state_dict(weights)
+        image = torch.randn(1, 3, encoder.size, encoder.size, generator=torch.Generator().manual_seed(0))
+        expected = encoder(image)
+        same = (ours(image) - expected).norm() < 1e-4 * expected.norm()
+    except (AttributeError, TypeError, RuntimeError):
+        return encoder
+    return ours if same else encoder
+
+
 def _rebuild(spec: Mapping[str, Any]) -> nn.Module:
+    if "transformer" in spec:
+        return Transformer(Shape(**spec["transformer"]))
+    import timm
+
     # A spec comes from a file that anyone may have written: it names a built-in model and cannot ask for a download.
     name, arguments = spec["architecture"], spec["arguments"]
     loaders = [key for key in arguments if key.startswith(("pretrained", "checkpoint", "cache"))]

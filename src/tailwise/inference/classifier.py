@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -18,10 +18,9 @@ from tailwise.data.catalog import Catalog
 from tailwise.data.decode import decode_batches
 from tailwise.data.pixels import SCALING_RULE
 from tailwise.encoders.image import ImageEncoder, scratch_body
+from tailwise.encoders.pretrained import Pretrained
 from tailwise.inference.network import Network
-
-if TYPE_CHECKING:
-    from tailwise.sources.embed import Embedder
+from tailwise.sources.embed import Embedder
 
 DESCRIPTION, WEIGHTS = "model.json", "model.safetensors"
 VERSION = 1
@@ -53,9 +52,7 @@ class Classifier:
             yield Scored(rows, features, logits.cpu().numpy(), errors)
 
     @cached_property
-    def _embedder(self) -> "Embedder":
-        from tailwise.sources.embed import Embedder  # imports timm
-
+    def _embedder(self) -> Embedder:
         return Embedder(self.network.encoder.body, self.device)
 
     def _features(self, catalog: Catalog) -> Iterator[tuple[np.ndarray, np.ndarray, list[str]]]:
@@ -107,6 +104,4 @@ class Classifier:
 def _body(architecture: str | dict[str, Any]) -> nn.Module:
     if isinstance(architecture, str):
         return scratch_body(architecture).to(memory_format=torch.channels_last)
-    from tailwise.encoders.pretrained import Pretrained  # imports timm
-
     return Pretrained(architecture)

@@ -48,9 +48,7 @@ def write_predictions(
     anything that changes the predictions: rows of an interrupted job are kept only if it and their files are the same.
     Under torchrun each process writes a share of the rows, and the first joins them.
     """
-    prepare_output(out)
-    if out.exists() and any(os.path.isfile(name) and out.samefile(name) for name in set(catalog.sources)):  # noqa: PTH113
-        raise UserError(f"{out} is the table of images itself. Write the predictions to another file.")
+    prepare_output(out, catalog.sources)
     rank, count = ranks.rank(), ranks.count()
     share = range(len(catalog) * rank // count, len(catalog) * (rank + 1) // count)
     stems = [f".{out.name}", *(f".{out.name}.{number}" for number in range(1, count))]

@@ -5,9 +5,10 @@ import torch
 from torch import Tensor, nn
 
 from tailwise.core.priors import normalise
+from tailwise.core.strata import rank_in_class
 from tailwise.methods import Batch, Guess, Part, Run, Stage, Step, Task, register, setting
 from tailwise.methods.blocks.losses import soft_consistency
-from tailwise.methods.blocks.pool_mix import aligned, estimate_mix, rank_in_class, steadied
+from tailwise.methods.blocks.pool_mix import aligned, estimate_mix, steadied
 
 CENSUS_ROWS = 5000  # of the pool, that the mix is estimated from
 ROUND_VALUES = 20_000_000  # probabilities stored for one round
@@ -57,11 +58,10 @@ class Quota(Part):
     def plan(self, stages: list[Stage]) -> list[Stage]:
         config, task = self.config, self.task
         labels_only = replace(stages[0], parts=("la",))
-        if task.steps < config.least_steps * max(1, task.num_classes / 10) ** (1 / 6) or not self.pool:
-            return [
-                replace(labels_only, name="labels only", steps=task.steps * (1 + task.pool_batch // task.labeled_batch))
-            ]
         fold = replace(labels_only, steps=task.capped(config.fold_steps, 1 / 3))
+        if task.steps < config.least_steps * max(1, task.num_classes / 10) ** (1 / 6) or not self.pool:
+            same_work = config.folds * fold.steps + task.steps * (1 + task.pool_batch // task.labeled_batch)
+            return [replace(labels_only, name="labels only", steps=same_work)]
         return [*(replace(fold, name=f"fold {k + 1}", reset=k > 0) for k in range(config.folds)), *stages]
 
     def enter(self, run: Run) -> None:
@@ -83,7 +83,7 @@ class Quota(Part):
 
     def _folds(self, labels: Tensor) -> Tensor:
         """Each class is dealt out evenly. A class's only image is in no fold, and is always trained on."""
-        places = rank_in_class(labels, torch.rand(len(labels), generator=torch.Generator().manual_seed(0)))
+        places = _ranks(labels, torch.rand(len(labels), generator=torch.Generator().manual_seed(0)))
         return torch.where(self.task.counts[labels] > 1, places % self.config.folds, -1)
 
     def _sample(self, size: int, seed: int) -> Tensor:
@@ -102,7 +102,7 @@ class Quota(Part):
         logits = aligned(run.logits(rows), self.mix)
         best, labels = logits.topk(2, 1)
         labels, share = labels[:, 0], config.first_share + (config.last_share - config.first_share) * progress
-        kept = rank_in_class(labels, best[:, 0] - best[:, 1]) < share * torch.bincount(labels)[labels]
+        kept = _ranks(labels, best[:, 0] - best[:, 1]) < share * torch.bincount(labels)[labels]
         self.targets.copy_((logits / config.temperature).softmax(1))
         self.slots[rows] = torch.arange(len(rows), device=rows.device)
         self.target_log_prior.copy_(self.targets[kept].mean(0).clamp_min(0.01 / len(self.mix)).log())
@@ -122,3 +122,8 @@ class Quota(Part):
 
     def report(self) -> dict[str, Tensor]:
         return {"estimated_mix": self.mix}
+
+
+def _ranks(labels: Tensor, scores: Tensor) -> Tensor:
+    """From 0 for each class's highest score."""
+    return torch.from_numpy(rank_in_class(labels.cpu().numpy(), -scores.cpu().numpy())).to(labels.device)

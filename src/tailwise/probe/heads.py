@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tailwise.analysis.familiarity import even_sample
+from tailwise.core.strata import even_sample
 from tailwise.probe.blend import Blend
 from tailwise.probe.discriminant import fit_discriminant
 from tailwise.probe.folds import WHOLE, Labels

@@ -37,16 +37,6 @@ def estimate_mix(labels: Labels, baseline: Head, pool: np.ndarray, fold: int) ->
     return Mix(mix / mix.sum(), torch.tensor(shares.share / (shares.high + 1e-9), dtype=torch.float32).clamp_min(1e-3))
 
 
-def matching_gains(shares: Tensor, mix: Tensor) -> Tensor:
-    """A factor for each class with which the rows, each scaled to sum to one, average to `mix` (Sinkhorn's method)."""
-    gains = mix
-    for _ in range(10):
-        gains = mix * len(shares) / ((1 / (shares @ gains)) @ shares)
-        gains /= gains.max()
-        gains.clamp_(min=1e-12)
-    return gains
-
-
 def _evidence(features: np.ndarray, labels: Labels, head: Head) -> Evidence:
     keys = np.zeros(len(features), np.uint64)
     examples = Examples(features, head.out_of_fold, labels.classes, labels.groups, labels.chosen, keys)

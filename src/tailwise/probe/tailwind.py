@@ -9,12 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tailwise.analysis.familiarity import even_sample
+from tailwise.core.priors import matching_gains
+from tailwise.core.strata import even_sample
 from tailwise.probe.discriminant import fit_discriminant
 from tailwise.probe.folds import Labels
 from tailwise.probe.heads import Head, cross_validated
 from tailwise.probe.logistic import Rows, fit_logistic
-from tailwise.probe.mix import Mix, matching_gains
+from tailwise.probe.mix import Mix
 from tailwise.probe.space import SAMPLE, Space
 
 ROUNDS = 2

@@ -1,6 +1,7 @@
 """Working out, at the end of a fit, all that its report says."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,9 @@ from tailwise.analysis.advisor import Advisor
 from tailwise.analysis.calibration import calibrated, temperature_for
 from tailwise.analysis.census import CensusTaker
 from tailwise.analysis.evidence import Evidence, Examples
-from tailwise.analysis.familiarity import even_sample
 from tailwise.analysis.suggestions import choose
 from tailwise.core.progress import log
+from tailwise.core.strata import even_sample
 from tailwise.data.catalog import Catalog
 from tailwise.data.dataset import Dataset
 from tailwise.data.labels import some
@@ -38,8 +39,8 @@ def record_fit(
     previews: Mapping[str, np.ndarray] | None = None,
 ) -> None:
     """Save the evidence, the findings and the report in the run folder."""
-    evidence.save(run)
     advisor = Advisor(evidence)
+    replace(evidence, temperature=advisor.temperature).save(run)
     tested, catalog = evidence.labeled, dataset.labeled
     if evidence.val is not None and dataset.val is not None:
         tested, catalog = evidence.val, dataset.val

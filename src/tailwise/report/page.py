@@ -4,8 +4,6 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-import jinja2
-
 from tailwise.core.files import atomic_path
 
 
@@ -20,6 +18,8 @@ def percent(share: float) -> str:
 
 
 def write_page(findings: dict[str, Any], path: Path) -> None:
+    import jinja2
+
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )

@@ -6,7 +6,8 @@ from dataclasses import replace
 import torch
 
 from tailwise.core import ranks
-from tailwise.training.trainer import Setup, Trainer
+from tailwise.methods.composite import Method
+from tailwise.training.trainer import Setup, Trainer, lay_out
 
 # Seconds of eager training from which compiling repays its own time, and the speed-up that is planned for.
 WORTH_COMPILING = {"cpu": 900.0, "cuda": 180.0}
@@ -34,8 +35,22 @@ def paced(setup: Setup, deadline: float | None = None) -> Setup:
     if engine.compile == "auto":
         engine = replace(engine, compile="on" if worth_it else "off")
     speedup = COMPILED_SPEEDUP.get(kind, 1.0) if engine.compile == "on" else 1.05
-    (steps,) = ranks.highest(max(1, int(setup.recipe.steps * min(1.0, speedup * available / needed))))
+    work = sum(trainer.stage_work) * min(1.0, speedup * available / needed)
+    (steps,) = ranks.highest(_steps_for(work, trainer))
     return replace(setup, engine=engine, recipe=replace(setup.recipe, steps=steps))
+
+
+def _steps_for(work: float, trainer: Trainer) -> int:
+    """Stages that do not shrink with the run make its work more than proportional to its steps."""
+    setup, planned, steps = trainer.setup, sum(trainer.stage_work), trainer.setup.recipe.steps
+    for _ in range(3):
+        steps = min(max(1, int(steps * work / planned)), setup.recipe.steps)
+        shorter = replace(setup, recipe=replace(setup.recipe, steps=steps))
+        with torch.random.fork_rng(devices=[]):
+            method = Method(setup.parts, shorter.task(trainer.method.task.width))
+        *_, stage_work = lay_out(method, shorter.recipe)
+        planned = sum(stage_work)
+    return steps
 
 
 def _seconds_per_step(trainer: Trainer) -> float:

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tailwise.core.errors import UserError
+from tailwise.augment.views import AugmentConfig
 from tailwise.training.recipe import Recipe
 
 
@@ -21,6 +21,7 @@ class Size(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class Preset:
     recipe: Recipe
+    augment: AugmentConfig
     method: str
     sizes: tuple[Size, ...]  # smallest first
 
@@ -53,6 +54,8 @@ PRESETS = {
             average_buffers=True,
             norm_momentum=0.05,
         ),
+        # With a grey square in every view, a network learns smooth images by its edges, and fails on whole ones.
+        augment=AugmentConfig(spared=0.125),
         method="quota",
         sizes=(
             Size("quick-6-32", 0.4, most_classes=20),
@@ -60,11 +63,5 @@ PRESETS = {
             Size("quick-9-96", 2.9, least_steps=6500, least_pool=30_000),
         ),
     ),
-    "paper": Preset(recipe=Recipe(), method="acr", sizes=(Size("wrn-28-2"),)),
+    "paper": Preset(recipe=Recipe(), augment=AugmentConfig(), method="acr", sizes=(Size("wrn-28-2"),)),
 }
-
-
-def preset(name: str) -> Preset:
-    if name not in PRESETS:
-        raise UserError(f"--recipe must be {' or '.join(PRESETS)}, not {name!r}.")
-    return PRESETS[name]

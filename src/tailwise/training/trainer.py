@@ -12,8 +12,8 @@ from tailwise.core import ranks
 from tailwise.core.devices import autocast, compute_dtype, inference_batch
 from tailwise.core.errors import UserError
 from tailwise.core.priors import normalise
-from tailwise.core.records import Task
-from tailwise.methods.composite import Parts
+from tailwise.core.records import Stage, Task
+from tailwise.methods.composite import Method, Parts
 from tailwise.sources.base import Source
 from tailwise.training import accelerate
 from tailwise.training.draws import Draw, Draws, Layout
@@ -68,6 +68,13 @@ class Setup:
         return model
 
 
+def lay_out(method: Method, recipe: Recipe) -> tuple[list[Stage], list[Layout], list[int]]:
+    """A run's stages, the layout of a step in each, and the work of each."""
+    stages = [stage for stage in method.plan() if stage.steps > 0]
+    layouts = [Layout.of(stage, method.active(stage), recipe) for stage in stages]
+    return stages, layouts, [stage.steps * layout.work for stage, layout in zip(stages, layouts, strict=True)]
+
+
 class Trainer:
     """Takes one step at a time; `training.loop.train` drives it. It is the `Run` that the parts' eager hooks see."""
 
@@ -80,10 +87,8 @@ class Trainer:
         accelerate.tune_process(self.device)
         self.learner = Learner(setup.model(0), setup.recipe, self.device)
         self.method = self.learner.live.method
-        self.stages = [stage for stage in self.method.plan() if stage.steps > 0]
+        self.stages, self.layouts, self.stage_work = lay_out(self.method, setup.recipe)
         self.total_steps = sum(stage.steps for stage in self.stages)
-        self.layouts = [Layout.of(stage, self.method.active(stage), setup.recipe) for stage in self.stages]
-        self.stage_work = [stage.steps * layout.work for stage, layout in zip(self.stages, self.layouts, strict=True)]
         self.labels = torch.tensor(setup.labels, dtype=torch.int64)
         self.labeled = (torch.arange(len(self.labels)), self.labels)
         self.pool = torch.arange(self.method.task.pool_rows.start, len(self.source))

@@ -1,14 +1,38 @@
-"""`tailwise predict`, `count`, `suggest`, `report` and `export`."""
+"""`tailwise eval`, `predict`, `count`, `suggest`, `report` and `export`."""
 
+import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
 
-Run = Annotated[Path, Argument(help="The folder that fit wrote.")]
+from tailwise.cli.shared import Device, Run, open_model
+
 Images = Annotated[Path, Argument(help="A folder, searched recursively, or a table with a path column, or one file.")]
-Device = Annotated[str, Option(help="auto, cpu, mps, cuda or cuda:N.")]
+
+
+def evaluate(
+    run: Run,
+    labeled: Annotated[Path, Argument(help="A folder with one subfolder per class, or a table of path and label.")],
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")] = False,
+    device: Device = "auto",
+) -> None:
+    """Score a model on labeled images."""
+    result = open_model(run, device, labeled).evaluate(labeled)
+    if as_json:
+        print(json.dumps(result))
+        return
+    width = max(len("class"), *map(len, result["per_class"]))
+    print(f"{'class':<{width}}  recall  precision  images")
+    for name, scored in result["per_class"].items():
+        recall = "absent" if scored["recall"] is None else f"{scored['recall']:.1%}"
+        note = "  not a class of the model" if name in result["unknown_classes"] else ""
+        print(f"{name:<{width}}  {recall:>6}  {scored['precision']:>9.1%}  {scored['support']:>6}{note}")
+    print(
+        f"\nBalanced accuracy {result['balanced_accuracy']:.1%}, accuracy {result['accuracy']:.1%}, "
+        f"macro F1 {result['macro_f1']:.1%}"
+    )
 
 
 def predict(
@@ -16,43 +40,44 @@ def predict(
     images: Images,
     out: Annotated[Path, Option(help="The CSV file to write. An interrupted job carries on when repeated.")],
     prior: Annotated[
-        str, Option(help="balanced: all classes are equally likely. pool: use the estimated mix of IMAGES.")
+        Literal["balanced", "pool"],
+        Option(help="balanced: all classes are equally likely. pool: use the estimated mix of IMAGES."),
     ] = "balanced",
     strict: Annotated[bool, Option("--strict", help="Stop at an unreadable image.")] = False,
     device: Device = "auto",
 ) -> None:
     """Label images, with a confidence and a flag for unfamiliar ones."""
-    from tailwise.api import answers
-    from tailwise.api.model import load
-
-    model = load(run, device)
-    answers.predict_to_csv(model.classifier, model.run, images, out, prior, strict=strict)
+    open_model(run, device, images).predict_to_csv(images, out, prior, strict=strict)
 
 
 def count(
     run: Run,
     images: Images,
     out: Annotated[Path, Option(help="The CSV file to write.")],
-    by: Annotated[str | None, Option(help="folder: count each subfolder. group: each group of a table.")] = None,
+    by: Annotated[
+        Literal["folder", "group"] | None, Option(help="folder: count each subfolder. group: each group of a table.")
+    ] = None,
     device: Device = "auto",
 ) -> None:
     """Estimate each class's share of the images, with 95% intervals."""
-    from tailwise.api.model import load
+    model = open_model(run, device, images)
+    from tailwise.api.count import count  # not the model's method, whose DataFrame would import pandas
 
-    load(run, device).count(images, by, out)
+    count(model.classifier, model.run, images, by, out.expanduser())
 
 
 def suggest(
     run: Run,
     pool: Images,
     out: Annotated[Path, Option(help="The CSV file to write. Fill in its labels, then add it to fit.")],
-    n: Annotated[int, Option("-n", "--number", help="How many images to suggest.")] = 100,
+    n: Annotated[int, Option("-n", "--number", min=1, help="How many images to suggest.")] = 100,
     device: Device = "auto",
 ) -> None:
     """List the images most worth labeling next."""
-    from tailwise.api.model import load
+    model = open_model(run, device, pool)
+    from tailwise.api.suggest import suggest
 
-    load(run, device).suggest(pool, n, out)
+    suggest(model.classifier, model.run, pool, n, out.expanduser())
 
 
 def report(run: Run) -> None:
@@ -64,11 +89,10 @@ def report(run: Run) -> None:
 
 def export(run: Run, out: Annotated[Path, Option(help="The .onnx file to write.")]) -> None:
     """Write the model as ONNX, checked against the original."""
-    from tailwise.api.model import load
-
-    load(run, "cpu").export(out)
+    open_model(run, "cpu").export(out)
 
 
 def register(app: typer.Typer) -> None:
+    app.command("eval")(evaluate)
     for command in (predict, count, suggest, report, export):
         app.command()(command)

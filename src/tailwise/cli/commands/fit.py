@@ -8,11 +8,13 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from tailwise.cli.shared import Device
+
 
 def demo(
     out: Annotated[Path | None, Option(metavar="RUN", help="Keep the ACR run and its report in this folder.")] = None,
     seed: Annotated[int, Option(min=0, help="Of the split and of training.")] = 0,
-    device: Annotated[str, Option(help="auto, cpu, mps, cuda or cuda:N.")] = "auto",
+    device: Device = "auto",
 ) -> None:
     """Run a whole job on built-in data, with no download."""
     from tailwise.api.demo import run_demo
@@ -54,7 +56,7 @@ def fit(
     steps: Annotated[int | None, Option(help="Training steps.")] = None,
     time_limit: Annotated[str | None, Option(help="Such as 90s, 20m or 2h.")] = None,
     seed: Annotated[int, Option(help="The same seed repeats a run.")] = 0,
-    device: Annotated[str, Option(help="auto, cpu, mps, cuda or cuda:N.")] = "auto",
+    device: Device = "auto",
     resume: Annotated[bool, Option("--resume", help="Go on with the run in --out.")] = False,
     strict: Annotated[bool, Option("--strict", help="Stop at an unreadable image instead of skipping it.")] = False,
     settings: Annotated[

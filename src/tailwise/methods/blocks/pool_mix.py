@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from tailwise.core.priors import normalise
+from tailwise.core.priors import matching_gains, normalise
 
 CLASS_PENALTY = 1.0  # on each class's own shift: a class needs several held-out images to earn one
 SHARED_PENALTY = 0.1
@@ -73,15 +73,4 @@ def steadied(mix: Tensor, counts: Tensor) -> Tensor:
 
 def aligned(logits: Tensor, mix: Tensor) -> Tensor:
     """The logits with each class shifted until the mean prediction is `mix`."""
-    for _ in range(ROUNDS // 2):
-        logits = logits + (mix / logits.softmax(1).mean(0).clamp_min(1e-12)).log()
-    return logits
-
-
-def rank_in_class(labels: Tensor, scores: Tensor) -> Tensor:
-    """Each row's place among the rows of its class, from 0 for the highest score."""
-    order = scores.argsort(descending=True, stable=True)
-    order = order[labels[order].argsort(stable=True)]
-    ranked = labels[order]
-    places = torch.arange(len(labels), device=labels.device) - torch.searchsorted(ranked, ranked)
-    return torch.empty_like(places).scatter_(0, order, places)
+    return logits + matching_gains(logits.softmax(1).clamp_min(1e-20), mix, ROUNDS // 2).log()

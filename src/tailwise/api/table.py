@@ -1,0 +1,30 @@
+"""An answer in rows: a CSV file for the command, and a DataFrame for Python."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tailwise.core.progress import log
+from tailwise.data.sheets import write_csv
+
+if TYPE_CHECKING:
+    import pandas
+
+_NUMBERS = {"share": float, "low": float, "high": float, "count": float, "predicted": int, "unfamiliar": int}
+
+
+class Table(NamedTuple):
+    header: list[str]
+    rows: list[tuple[Any, ...]]
+
+    def saved(self, out: Path | None, *, for_editing: bool = False) -> "Table":
+        if out is not None:
+            write_csv(out, self.header, self.rows, for_editing=for_editing)
+            log.info("Wrote %s rows to %s.", f"{len(self.rows):,}", out)
+        return self
+
+    def frame(self) -> "pandas.DataFrame":
+        import pandas
+
+        # As objects first: Arrow's text columns refuse file names that are not valid Unicode.
+        frame = pandas.DataFrame(self.rows, columns=self.header, dtype=object)
+        return frame.astype({name: kind for name, kind in _NUMBERS.items() if name in self.header})
