@@ -112,6 +112,15 @@ def test_the_default_recipe_learns_images_that_have_no_edges(tmp_path):
     assert model.evaluate(flat([10, 10, 10], 1))["balanced_accuracy"] == 1
 
 
+@pytest.mark.parametrize("flip", [True, False])
+def test_the_saved_model_ignores_mirroring_unless_flips_are_off(flip, tmp_path):
+    images = np.random.default_rng(0).integers(256, size=(8, 12, 12, 3), dtype=np.uint8)
+    options = {"img_size": 12, "steps": 3, "set": {"augment.flip": flip}, "device": "cpu"}
+    tailwise.fit(Catalog.from_memory(list(images), [0, 1] * 4), out=tmp_path, mode="scratch", **options)
+    model = tailwise.load(tmp_path, "cpu")
+    assert np.allclose(model.predict_proba(images), model.predict_proba(images[:, :, ::-1]), atol=1e-6) == flip
+
+
 def test_the_network_grows_with_the_run_the_classes_and_the_pool():
     choose = PRESETS["fast"].network_for
     assert [choose(steps, 10, 40_000) for steps in (2500, 6000, 24_000)] == ["quick-6-32", "quick-6-64", "quick-9-96"]

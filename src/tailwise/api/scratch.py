@@ -15,7 +15,6 @@ from tailwise.core.records import PAPER_STEPS
 from tailwise.data.store import decode_dataset
 from tailwise.encoders.image import scratch_body, scratch_encoder
 from tailwise.inference.classifier import Classifier
-from tailwise.inference.network import Network
 from tailwise.methods.composite import configure
 from tailwise.methods.registry import resolve
 from tailwise.sources.pixels import PixelSource
@@ -89,8 +88,7 @@ def fit_scratch(job: Job) -> Fitted:
         pool=replace(_outputs(trainer, store, len(labeled) + shown), rows=shown),
         verdict=verdict,
     )
-    model = Network(trainer.learner.average.encoder, trainer.final_head())  # type: ignore[arg-type]
-    classifier = Classifier(dataset.classes, size, model, network, job.device)
+    classifier = Classifier.trained(trainer, dataset.classes, network)
     return Fitted(
         classifier=classifier, dataset=dataset, evidence=evidence, summary=summary, previews=source.previews()
     )

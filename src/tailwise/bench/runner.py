@@ -20,7 +20,6 @@ from tailwise.bench.scoring import Scorer
 from tailwise.core.errors import TrainingError, UserError
 from tailwise.core.files import atomic_path, write_json
 from tailwise.inference.classifier import DESCRIPTION, WEIGHTS, Classifier
-from tailwise.inference.network import Network
 from tailwise.methods.registry import TAILWIND
 from tailwise.probe.learner import learn
 from tailwise.training.journal import CHECKPOINT, METRICS, Journal
@@ -111,8 +110,7 @@ class Runner:
         if spec.protocol.mode == "scratch":
             encoder = trainer.learner.average.encoder
             summary["parameters"] = sum(parameter.numel() for parameter in encoder.parameters())
-            network = Network(encoder, trainer.final_head())  # type: ignore[arg-type]
-            Classifier(inputs.dataset.classes, spec.cell.size, network, config.model, self.device).save(path)
+            Classifier.trained(trainer, inputs.dataset.classes, config.model).save(path)
         return summary
 
     def _prepared(self, spec: RunSpec) -> Inputs:

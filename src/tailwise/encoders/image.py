@@ -33,6 +33,10 @@ class ImageEncoder(nn.Module):
         return ((pixels / 255 - self.mean) / self.std).permute(0, 3, 1, 2)  # a view that is channels-last already
 
 
+def mirror_mean(encoder: nn.Module, pixels: Tensor) -> Tensor:
+    return (encoder(pixels) + encoder(pixels.flip(2))) / 2
+
+
 def scratch_body(name: str) -> nn.Module:
     """A network with random weights."""
     if name == "resnet50":

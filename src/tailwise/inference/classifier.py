@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -21,6 +21,9 @@ from tailwise.encoders.image import ImageEncoder, scratch_body
 from tailwise.encoders.pretrained import Pretrained
 from tailwise.inference.network import Network
 from tailwise.sources.embed import Embedder
+
+if TYPE_CHECKING:
+    from tailwise.training.trainer import Trainer
 
 DESCRIPTION, WEIGHTS = "model.json", "model.safetensors"
 VERSION = 1
@@ -43,6 +46,12 @@ class Classifier:
         """`architecture` is the name of a from-scratch network, or a pretrained encoder's `spec`."""
         self.classes, self.size, self.architecture, self.device = list(classes), size, architecture, device
         self.network = network.to(device).eval().requires_grad_(False)
+
+    @classmethod
+    def trained(cls, trainer: "Trainer", classes: list[str], name: str) -> "Classifier":
+        """What a run from scratch ends with. `name` is its network's."""
+        network = Network(cast(ImageEncoder, trainer.learner.average.encoder), trainer.final_head(), trainer.mirrors)
+        return cls(classes, trainer.source.items.shape[1], network, name, trainer.device)
 
     def scores(self, catalog: Catalog) -> Iterator[Scored]:
         """Every row in order, a batch at a time."""
@@ -77,6 +86,7 @@ class Classifier:
             "deep_pixels": SCALING_RULE,
             "mean": encoder.mean.tolist(),
             "std": encoder.std.tolist(),
+            "mirror_mean": self.network.mirrors,
         }
         description = {"classes": self.classes, "architecture": self.architecture, "preprocessing": preprocessing}
         write_json(folder / DESCRIPTION, {"version": VERSION, **description})
@@ -92,7 +102,9 @@ class Classifier:
             classes, architecture, preprocessing = saved["classes"], saved["architecture"], saved["preprocessing"]
             with torch.random.fork_rng(devices=[]):
                 encoder = ImageEncoder(_body(architecture), preprocessing["mean"], preprocessing["std"])
-                network = Network(encoder, nn.Linear(encoder.width, len(classes)))
+                network = Network(
+                    encoder, nn.Linear(encoder.width, len(classes)), preprocessing.get("mirror_mean", False)
+                )
             network.load_state_dict(load_file(folder / WEIGHTS))
         except UserError:
             raise

@@ -13,6 +13,7 @@ class Source(ABC):
 
     noise_width: int
     blank: Tensor  # one item that shows nothing
+    flips = False  # the items are images whose views may be mirrored
 
     def __init__(self, items: np.ndarray[Any, Any], device: torch.device) -> None:
         self.device = device

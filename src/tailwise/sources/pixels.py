@@ -15,7 +15,7 @@ class PixelSource(Source):
     def __init__(self, store: np.ndarray, device: torch.device, config: AugmentConfig | None = None) -> None:
         super().__init__(store, device)
         self.augmenter = Augmenter(store.shape[1], config or AugmentConfig()).to(device)
-        self.noise_width = self.augmenter.noise_width
+        self.noise_width, self.flips = self.augmenter.noise_width, self.augmenter.config.flip
         mean, std = channel_statistics(store)  # CDMAD's blank image is all ones after normalisation
         colour = torch.tensor((255 * (mean + std)).clip(0, 255).round().astype(np.uint8), device=device)
         self.blank = colour.repeat(1, *store.shape[1:3], 1)

@@ -53,6 +53,7 @@ PRESETS = {
             average_decay=0.98,
             average_buffers=True,
             norm_momentum=0.05,
+            mirror=True,
         ),
         # With a grey square in every view, a network learns smooth images by its edges, and fails on whole ones.
         augment=AugmentConfig(spared=0.125),

@@ -36,6 +36,7 @@ class Recipe:
     average_warmup: bool = False  # a plain mean of the first weights, until the decay forgets faster
     average_buffers: bool = False  # off: the average uses the live network's batch-norm statistics
     norm_momentum: float = setting(0.001, 0, 1)
+    mirror: bool = False  # the trained model averages an image with its mirror image, unless views may not be flipped
 
     def rate_factor(self, progress: float) -> float:
         rising = min(1.0, progress / self.warmup) if self.warmup else 1.0

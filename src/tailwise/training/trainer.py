@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from tailwise.core.devices import autocast, compute_dtype, inference_batch
 from tailwise.core.errors import UserError
 from tailwise.core.priors import normalise
 from tailwise.core.records import Stage, Task
+from tailwise.encoders.image import mirror_mean
 from tailwise.methods.composite import Method, Parts
 from tailwise.sources.base import Source
 from tailwise.training import accelerate
@@ -82,7 +84,7 @@ class Trainer:
         if setup.recipe.labeled_batch % ranks.count() or setup.recipe.pool_batch % ranks.count():
             raise UserError(f"train.labeled_batch and train.pool_batch must divide among {ranks.count()} processes.")
         self.setup, self.source, self.device = setup, setup.source, setup.source.device
-        self.dtype = setup.dtype
+        self.dtype, self.mirrors = setup.dtype, setup.recipe.mirror and setup.source.flips
         self.compile = setup.engine.compile == "on" and accelerate.can_compile(self.device)
         accelerate.tune_process(self.device)
         self.learner = Learner(setup.model(0), setup.recipe, self.device)
@@ -177,19 +179,24 @@ class Trainer:
         self.pool = rows.cpu()
         self.draws = self._draws()
 
-    @torch.no_grad()
     def encode(self, items: np.ndarray, rows: np.ndarray | None = None) -> Tensor:
-        """The averaged encoder's features of unaugmented items, which need not be the source's."""
+        """The features that the saved model would give for items, which need not be the source's."""
+        encoder = self.learner.average.encoder
         rows = np.arange(len(items)) if rows is None else rows
+        return self._encoded(partial(mirror_mean, encoder) if self.mirrors else encoder, items, rows)
+
+    @torch.no_grad()
+    def _encoded(self, encoder: Callable[[Tensor], Tensor], items: np.ndarray, rows: np.ndarray) -> Tensor:
         size = inference_batch(self.device, items[0].size)
         batches = (rows[start : start + size] for start in range(0, max(len(rows), 1), size))
         own = items is self.source.items
         inputs = (self.source.fetch(some) if own else torch.from_numpy(items[some]) for some in batches)
         with autocast(self.device, self.dtype):
-            return torch.cat([self.learner.average.encoder(batch.to(self.device)).float() for batch in inputs])
+            return torch.cat([encoder(batch.to(self.device)).float() for batch in inputs])
 
     def features(self, rows: Tensor | range) -> Tensor:
-        return self.encode(self.source.items, np.asarray(rows.cpu() if isinstance(rows, Tensor) else rows, np.int64))
+        numbers = np.asarray(rows.cpu() if isinstance(rows, Tensor) else rows, np.int64)
+        return self._encoded(self.learner.average.encoder, self.source.items, numbers)
 
     @torch.no_grad()
     def logits(self, rows: Tensor | range) -> Tensor:
