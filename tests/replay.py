@@ -32,6 +32,7 @@ class Replayed(TorchDispatchMode):
         if name.startswith("index") and isinstance(args[1], list):
             assert all(index is None or index.dtype != torch.bool for index in args[1]), "indexing by a mask"
         result = function(*args, **kwargs or {})
+        assert all(getattr(each, "dtype", None) != torch.float64 for each in tree_leaves(result)), "MPS has no float64"
         if function.namespace == "aten" and not function.is_view:
             self.operations.append((function, args, kwargs or {}, result))
         return result

@@ -12,7 +12,7 @@ from toy import write_folders
 import tailwise
 
 SCRIPT = """
-import os, signal, sys
+import os, sys
 from dataclasses import replace
 from pathlib import Path
 import torch
@@ -34,7 +34,7 @@ def fit(name, kill_at=None):
         trainers.append(trainer)
         if ranks.rank() == 1 and trainer.steps_done == kill_at:
             (root / "killed").touch()
-            os.kill(os.getpid(), signal.SIGKILL)
+            os._exit(9)  # with no clean-up, as a kill
         advance(trainer, skip)
 
     Trainer.advance = watched

@@ -3,6 +3,7 @@
 import atexit
 import errno
 import gc
+import io
 import sys
 from typing import Annotated, NoReturn
 
@@ -41,6 +42,8 @@ def run() -> None:
     # torch makes so many lasting objects that collecting garbage, on the way and at exit, slows a short command.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a Windows pipe lacks most letters, and a file name may be any bytes
+        sys.stdout.reconfigure(errors="backslashreplace")
     main()
 
 
@@ -53,7 +56,7 @@ def main(arguments: list[str] | None = None) -> None:
         _fail(str(error), 1)
     except OSError as error:
         if error.errno in PATH_ERRORS:
-            _fail(f"{error.strerror}: {error.filename}", 2)
+            _fail(f"{error.strerror}: {error.filename2 or error.filename}", 2)
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             _fail("The disk is full. Finished work is kept: free some space and repeat, with --resume for a fit.", 1)
         raise

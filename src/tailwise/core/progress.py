@@ -5,7 +5,7 @@ import os
 import sys
 from typing import Any
 
-from tqdm.auto import tqdm
+from tqdm import tqdm  # tqdm.auto warns in a notebook that lacks ipywidgets
 
 log = logging.getLogger("tailwise")
 
@@ -18,7 +18,7 @@ def progress(description: str, total: int | None, unit: str = "image", initial: 
         unit=unit,
         initial=initial,
         delay=1,
-        mininterval=0.2 if sys.stderr.isatty() else 10,
+        mininterval=0.2 if sys.stderr.isatty() or "ipykernel" in sys.modules else 10,
         maxinterval=30,
         leave=False,
         disable=not _speaks(),

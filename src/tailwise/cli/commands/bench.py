@@ -116,7 +116,7 @@ def table(
     cells = [name for names in cell or () for name in names.split(",")]
     text = render(narrowed(find_results(folders or [RUNS]), cells, method or ()), form, view)
     if out is None:
-        typer.echo(text, nl=False)
+        print(text, end="")
         return
     prepare_output(out, keep_labels=form == "csv")
     with atomic_path(out) as partial:

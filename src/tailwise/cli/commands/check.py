@@ -32,7 +32,7 @@ def check(
     from tailwise.data.labels import some
 
     found = run_check(labeled, unlabeled, val, strict=strict)
-    typer.echo(json.dumps(dataclasses.asdict(found), indent=2) if as_json else "\n".join(_lines(found)))
+    print(json.dumps(dataclasses.asdict(found), indent=2) if as_json else "\n".join(_lines(found)))
     if found.problems:
         raise UserError(some(found.problems, _SHOWN_IMAGES, "\n"))
 
@@ -64,4 +64,4 @@ def _lines(found: "Check") -> list[str]:
     lines += found.notes
     if not found.problems:
         lines.append("Ready to fit.")
-    return [line.encode("utf-8", "backslashreplace").decode() for line in lines]  # file names may be any bytes
+    return lines

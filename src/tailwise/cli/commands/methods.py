@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import sys
 import textwrap
 from collections.abc import Iterator
 from pathlib import Path
@@ -48,8 +47,7 @@ def methods(
         typer.echo(json.dumps(entries, indent=2))
         return
     blocks = ["\n".join(_lines(each, entry, in_full=bool(name))) for each, entry in entries.items()]
-    text, encoding = "\n\n".join(blocks if name else [*blocks, _wrapped(_FOOTER, 0, 0)]), sys.stdout.encoding
-    typer.echo(text.encode(encoding, "replace").decode(encoding))  # a Windows pipe has no Greek letters
+    print("\n\n".join(blocks if name else [*blocks, _wrapped(_FOOTER, 0, 0)]))
 
 
 def _entry(part: "type[Part]") -> dict[str, Any]:
