@@ -58,7 +58,7 @@ def recalls(task, run):
         source=source,
         labels=task.labels,
         num_classes=len(counts),
-        make_encoder=lambda: Neck(source.sample, trainable=False),
+        make_encoder=lambda: Neck(source.sample),
         parts=configure(method, settings, pretrained=True),
         recipe=settings.apply("train", FEATURE_RECIPE),
         engine=Engine(compile="off"),

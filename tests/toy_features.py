@@ -15,6 +15,18 @@ from tailwise.training.trainer import Setup
 LABELED, POOL = (40, 12, 12, 4), (60, 30, 40, 20)
 
 
+class MixingNeck(Neck):
+    """Stands in for an encoder that trains."""
+
+    def __init__(self, features):
+        super().__init__(features)
+        self.mix = torch.nn.Parameter(torch.zeros(self.width, self.width))
+
+    def forward(self, features):
+        features = super().forward(features)
+        return features + features @ self.mix
+
+
 def blobs(counts, seed):
     labels = np.repeat(np.arange(len(counts)), counts)
     noise = np.random.default_rng(seed).normal(size=(len(labels), 16))
@@ -29,7 +41,7 @@ def feature_setup(method, settings=None, *, labeled=LABELED, pool=POOL, order=(0
         source=source,
         labels=np.array(order)[labels],
         num_classes=4,
-        make_encoder=lambda: Neck(source.sample),
+        make_encoder=lambda: MixingNeck(source.sample),
         parts=configure(method, Settings(settings), pretrained=True),
         recipe=replace(quick, **recipe),
         engine=Engine(compile="off", precision="float32"),

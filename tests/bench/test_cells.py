@@ -4,9 +4,10 @@ from importlib.resources import files
 import pytest
 
 from tailwise.bench.cells import parse_cell
-from tailwise.bench.paper import ABLATIONS, canonical, groups, published, published_figure, select
+from tailwise.bench.paper import canonical, groups, published, published_figure, select
 from tailwise.bench.protocol import RunSpec, make_protocol, parse_seeds
 from tailwise.bench.sweep import plan
+from tailwise.core.ablations import ABLATIONS
 from tailwise.core.errors import UserError
 from tailwise.methods.registry import registered, resolve
 from tailwise.training.presets import PRESETS

@@ -9,10 +9,11 @@ import pytest
 import torch
 
 from tailwise.bench import corpus, figures, sweep
-from tailwise.bench.results import find_results, read_history
+from tailwise.bench.results import find_results
 from tailwise.bench.scoring import Scorer, pseudo_label_scores
 from tailwise.bench.table import grouped
 from tailwise.cli.main import main
+from tailwise.core.run_files import read_history
 from tailwise.methods.registry import registered
 
 CELL = "colours-n12-m20-r4-reversed-8px"

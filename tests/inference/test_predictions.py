@@ -39,7 +39,7 @@ def run(tmp_path, monkeypatch):
         written = write_predictions(
             list_images(tmp_path / source), tmp_path / out, identity, predict, ["odd"], **options
         )
-        assert (written.rows, written.errors, written.labels) == (5, 1, {"=cat": 4})
+        assert (written.rows, written.errors) == (5, 1)
         assert (tmp_path / out).read_text() == WHOLE
         assert not alone or [path.name for path in (tmp_path / out).parent.iterdir()] == ["p.csv"]
         return asked

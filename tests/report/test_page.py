@@ -10,10 +10,11 @@ import pytest
 from pictures import noisy
 
 from tailwise.analysis.evidence import Outputs, build_evidence
+from tailwise.core.run_files import read_history
 from tailwise.data.catalog import Catalog
 from tailwise.data.dataset import Dataset
 from tailwise.report.compose import record_fit
-from tailwise.report.curves import read_curves
+from tailwise.report.curves import curves_of
 from tailwise.report.page import percent
 
 MARKUP = '"><script>alert(1)</script><img src=x> & {{ 7 * 7 }}'
@@ -83,8 +84,8 @@ def test_curves_skip_what_cannot_be_drawn(tmp_path):
         '{"step": 5, "loss": 2}',
         '{"st',
     ]
-    (tmp_path / "log").write_text("\n".join(lines))
-    [curve] = read_curves(tmp_path / "log")
+    (tmp_path / "metrics.jsonl").write_text("\n".join(lines))
+    [curve] = curves_of(read_history(tmp_path))
     assert (curve["name"], curve["points"], curve["last"]) == ("loss", "0.0,0.0 25.0,100.0 100.0,66.7", "2")
 
 

@@ -7,10 +7,11 @@ import torch
 from toy import colours, toy_setup
 
 import tailwise
+from tailwise.core.priors import likeliest_mix
 from tailwise.core.settings import Settings
 from tailwise.data.catalog import Catalog
 from tailwise.encoders.image import scratch_encoder
-from tailwise.methods.blocks.pool_mix import aligned, estimate_mix, likeliest_mix, steadied
+from tailwise.methods.blocks.pool_mix import aligned, estimate_mix, steadied
 from tailwise.methods.composite import configure
 from tailwise.training import pacing
 from tailwise.training.loop import train
@@ -48,8 +49,9 @@ def test_the_mix_is_recovered_from_logits_that_lean_to_the_head():
         logits = 2.5 * (2.5 * torch.eye(10)[labels] + torch.randn(len(labels), 10, generator=random))
         return 2 * logits + 1.5 * COUNTS.log(), labels
 
-    pool, uniform, truth = draw(8 * COUNTS.flip(0))[0], torch.full((10,), 0.1), COUNTS.flip(0) / COUNTS.sum()
-    estimates = likeliest_mix(pool, uniform, 0.005), estimate_mix(pool, *draw(COUNTS), COUNTS)
+    pool, truth = draw(8 * COUNTS.flip(0))[0], COUNTS.flip(0) / COUNTS.sum()
+    uncalibrated = likeliest_mix(pool.softmax(1), torch.ones(len(pool)), torch.full((10,), 5.0), 60)
+    estimates = uncalibrated, estimate_mix(pool, *draw(COUNTS), COUNTS)
     raw_error, error = ((mix - truth).abs().sum() / 2 for mix in estimates)
     assert error < 0.08 < 0.15 < raw_error
     torch.testing.assert_close(aligned(pool / 2, truth).softmax(1).mean(0), truth, atol=1e-3, rtol=0)

@@ -14,6 +14,7 @@ from tailwise.analysis.advisor import Advisor
 from tailwise.analysis.calibration import calibrated
 from tailwise.analysis.evidence import Evidence
 from tailwise.analysis.shares import Guesses, Shares, infer_shares
+from tailwise.core.priors import likeliest_mix
 
 WORTH = 12.0  # the labels per class that calibrated probabilities are usually worth
 WORTH_SPREAD = 0.7  # of its logarithm
@@ -43,7 +44,7 @@ class Counter:
         self.measured = bool(len(advisor.held_out.labels))
         classes = len(self.labeled)
         self.temperature = SHARPEN * advisor.temperature
-        mix = _likeliest_mix(calibrated(logits, self.temperature), weights)
+        mix = likeliest_mix(calibrated(logits, self.temperature), weights, np.full(classes, 0.5, np.float32), rounds=10)
         self.reference = (1 - EVEN) * mix + EVEN / classes
         if self.measured:
             self.errors = self._measure(advisor, logits, calibrated(logits, self.temperature, mix) * weights[:, None])
@@ -129,15 +130,6 @@ def estimate_mix(evidence: Evidence, logits: np.ndarray) -> Shares:
     """The class mix of images that are all unlabeled and familiar, from their logits for equal classes."""
     counter = Counter(Advisor(evidence), logits, np.ones(len(logits), np.float32))
     return counter.shares(counter.votes(logits).sum(axis=0, dtype=float), len(logits))
-
-
-def _likeliest_mix(likelihood: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """A few rounds of expectation maximisation (Saerens et al., 2002), with half an image added to each class."""
-    classes = likelihood.shape[1]
-    mix = np.full(classes, 1 / classes, np.float32)
-    for _ in range(10):
-        mix = (mix * ((weights / (likelihood @ mix)) @ likelihood) + 0.5) / (weights.sum() + classes / 2)
-    return mix
 
 
 def _worth(implied: np.ndarray, seen: np.ndarray, tested: np.ndarray, members: np.ndarray, scale: np.ndarray) -> float:

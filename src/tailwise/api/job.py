@@ -11,9 +11,11 @@ from tailwise.analysis.evidence import Evidence
 from tailwise.analysis.metrics import scores
 from tailwise.api.options import Options
 from tailwise.api.run_folder import RunFolder
+from tailwise.core.errors import UserError
 from tailwise.core.settings import Settings
 from tailwise.data.dataset import Dataset
 from tailwise.inference.classifier import Classifier
+from tailwise.methods.composite import Parts, configure
 from tailwise.training.loop import Monitor
 from tailwise.training.trainer import Trainer
 
@@ -40,6 +42,12 @@ class Job:
     def identity(self) -> dict[str, dict[str, Any]]:
         overrides = {key: str(value).lower() for key, value in self.settings.given.items()}
         return {"options": asdict(self.options), "overrides": overrides, "data": self.dataset.fingerprint}
+
+    def parts(self, method: str, *, pretrained: bool) -> Parts:
+        parts = configure(method, self.settings, pretrained=pretrained)
+        if not len(self.dataset.pool) and any(part.uses_pool for part in parts):
+            raise UserError(f"{method} learns from unlabeled images. Add --unlabeled, or leave --method out.")
+        return parts
 
     def begin(self, plan: dict[str, Any]) -> None:
         """Call once all settings have been applied, and before any long work. `plan` holds what the mode chose."""

@@ -17,7 +17,6 @@ from tailwise.augment.views import AugmentConfig
 from tailwise.core.errors import UserError
 from tailwise.core.progress import log
 from tailwise.encoders.neck import Neck
-from tailwise.methods.composite import Parts, configure
 from tailwise.probe.folds import WHOLE, Labels
 from tailwise.probe.heads import Head, cross_validated, labels_only
 from tailwise.probe.learner import DEFAULT_METHOD, learn
@@ -75,13 +74,6 @@ def fitted(job: Job, plan: Plan, embeddings: Embeddings, head: Head, verdict: st
     return Fitted(classifier=classifier, dataset=dataset, evidence=evidence, summary=summary)
 
 
-def named_parts(job: Job, method: str) -> Parts:
-    parts = configure(method, job.settings, pretrained=True)
-    if not len(job.dataset.pool) and any(part.uses_pool for part in parts):
-        raise UserError(f"{method} learns from unlabeled images. Give some with --unlabeled, or leave --method out.")
-    return parts
-
-
 def _default(job: Job) -> tuple[Learner, float]:
     if job.options.steps:
         raise UserError(f"{DEFAULT_METHOD} takes no steps in probe mode. Leave --steps out, or add --mode tune.")
@@ -95,7 +87,7 @@ def _default(job: Job) -> tuple[Learner, float]:
 
 def _named(job: Job, method: str) -> tuple[Learner, float]:
     """A method that is asked for by name is always the one saved. The verdict says how it compares."""
-    settings, parts = job.settings, named_parts(job, method)
+    settings, parts = job.settings, job.parts(method, pretrained=True)
     recipe = settings.apply("train", replace(FEATURE_RECIPE, steps=job.options.steps or FEATURE_RECIPE.steps))
     noise, engine = settings.apply("noise", NoiseConfig()), settings.apply("engine", Engine(compile="off"))
 
@@ -111,7 +103,7 @@ def _named(job: Job, method: str) -> tuple[Learner, float]:
                 source=source,
                 labels=classes,
                 num_classes=len(present),
-                make_encoder=lambda: Neck(source.sample, trainable=False),
+                make_encoder=lambda: Neck(source.sample),
                 parts=parts,
                 recipe=recipe,
                 engine=engine,

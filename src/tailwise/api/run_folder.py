@@ -14,11 +14,11 @@ import tailwise
 from tailwise.core import ranks
 from tailwise.core.errors import UserError
 from tailwise.core.files import PARTIAL_SUFFIX, read_json, write_json
+from tailwise.core.run_files import METRICS, RECORD, RECORD_VERSION
 from tailwise.inference.classifier import WEIGHTS
-from tailwise.training.journal import CHECKPOINT, METRICS
+from tailwise.training.journal import CHECKPOINT
 
-RECORD, LOCK = "run.json", ".lock"
-VERSION = 1
+LOCK = ".lock"
 
 
 class RunFolder:
@@ -68,7 +68,7 @@ class RunFolder:
             return
         try:
             record = read_json(self.path / RECORD)
-            newer = record["version"] > VERSION
+            newer = record["version"] > RECORD_VERSION
         except (ValueError, KeyError, TypeError) as error:
             raise UserError(f"{self.path / RECORD} is not the record of a run. Name another folder.") from error
         if newer:
@@ -104,7 +104,9 @@ class RunFolder:
         if ranks.rank() == 0:
             for leftover in self.path.glob(f".*{PARTIAL_SUFFIX}"):
                 leftover.unlink()
-        self._write({"version": VERSION, **identity, **notes, "environment": _environment(device), "finished": False})
+        self._write(
+            {"version": RECORD_VERSION, **identity, **notes, "environment": _environment(device), "finished": False}
+        )
 
     def finish(self, summary: dict[str, Any]) -> None:
         self._write(self.record | {"summary": summary, "finished": True})

@@ -9,13 +9,11 @@ import torch
 
 from tailwise.analysis.evidence import POOL_SAMPLE, Outputs, build_evidence, pool_sample
 from tailwise.api.job import Fitted, Job, validation
-from tailwise.core.errors import UserError
 from tailwise.core.progress import log
 from tailwise.core.records import PAPER_STEPS
 from tailwise.data.store import decode_dataset
 from tailwise.encoders.image import scratch_body, scratch_encoder
 from tailwise.inference.classifier import Classifier
-from tailwise.methods.composite import configure
 from tailwise.methods.registry import resolve
 from tailwise.sources.pixels import PixelSource
 from tailwise.training.loop import train
@@ -35,9 +33,7 @@ def fit_scratch(job: Job) -> Fitted:
     name = options.recipe or ("paper" if "acr" in (part.name for part in resolve(options.method or "la")) else "fast")
     chosen, size = PRESETS[name], options.img_size or IMAGE_SIZE
     method = options.method or (chosen.method if len(job.dataset.pool) else "la")
-    parts = configure(method, settings)
-    if not len(job.dataset.pool) and any(part.uses_pool for part in parts):
-        raise UserError(f"{method} learns from unlabeled images. Give some with --unlabeled, or use --method la.")
+    parts = job.parts(method, pretrained=False)
     steps = options.steps or (PAPER_STEPS if name == "paper" or job.deadline else _default_steps(job))
     recipe = settings.apply("train", replace(chosen.recipe, steps=steps))
     augment, engine = settings.apply("augment", chosen.augment), settings.apply("engine", Engine())

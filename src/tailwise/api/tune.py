@@ -13,7 +13,7 @@ from tailwise.api.frozen import Embeddings, classifier_of, embed_dataset, linear
 from tailwise.api.job import Fitted, Job, validation
 from tailwise.api.plan import Plan, ProbeConfig, about, make_plan
 from tailwise.api.plan_memory import Rung
-from tailwise.api.probe import fitted, named_parts
+from tailwise.api.probe import fitted
 from tailwise.augment.views import AugmentConfig
 from tailwise.core import ranks
 from tailwise.core.progress import log
@@ -56,15 +56,13 @@ RECIPE = Recipe(
 class TuneConfig:
     share: float = setting(1 / 3, 0.01, 1)  # of the backbone's weights that train, counted from the last
     balance: float = setting(0.5, 0, 1)  # 0 draws images evenly, 1 draws classes evenly
-    tilt: float = setting(
-        0.25, 0, 2
-    )  # logit adjustment at the end: the fewer its labels, the more a class is memorised
+    tilt: float = setting(0.25, 0, 2)  # logit adjustment at the end, as small classes are memorised most
 
 
 def fit_tune(job: Job) -> Fitted:
     options, settings = job.options, job.settings
     method = options.method or DEFAULT_METHOD
-    parts = None if method == DEFAULT_METHOD else named_parts(job, method)
+    parts = None if method == DEFAULT_METHOD else job.parts(method, pretrained=True)
     config, probe = settings.apply("tune", TuneConfig()), settings.apply("probe", ProbeConfig())
     recipe = settings.apply("train", replace(RECIPE, steps=options.steps or RECIPE.steps))
     augment, engine = settings.apply("augment", AugmentConfig()), settings.apply("engine", Engine(compile="off"))

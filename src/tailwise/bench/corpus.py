@@ -57,14 +57,16 @@ class Corpus:
         if cell.unknown > len(self.classes) - 2 or cell.missing >= len(self.classes) - cell.unknown:
             raise UserError(f"{cell.name} leaves too few of the {len(self.classes)} classes.")
         if cell.n1:
-            shape = {
-                "n1": cell.n1,
-                "m1": cell.m1,
-                "ratio": cell.ratio,
-                "pool": cell.pool,
-                "pool_ratio": cell.pool_ratio,
-            }
-            labeled, pool = long_tail_split(self.labels, **shape, seed=seed, classes=self.classes)  # type: ignore[arg-type]
+            labeled, pool = long_tail_split(
+                self.labels,
+                n1=cell.n1,
+                m1=cell.m1,
+                ratio=cell.ratio,
+                pool=cell.pool,
+                pool_ratio=cell.pool_ratio,
+                seed=seed,
+                classes=self.classes,
+            )
         else:
             labeled, pool = share_split(self.labels, LABELED_SHARE, seed)
         drawn = np.random.default_rng((seed or 0, 1)).permutation(len(self.classes))

@@ -33,7 +33,7 @@ class Inputs:
 
         def make_encoder() -> nn.Module:
             if isinstance(source, FeatureSource):
-                return Neck(source.sample, trainable=False)
+                return Neck(source.sample)
             return scratch_encoder(config.model, self.store)
 
         return Setup(

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from tailwise.bench.results import read_history
 from tailwise.core.errors import UserError
+from tailwise.core.run_files import read_history
 
 FOLDER = "tensorboard"
 

@@ -7,17 +7,9 @@ from importlib.resources import files
 from typing import NamedTuple
 
 from tailwise.bench.cells import Cell, parse_cell
+from tailwise.core.ablations import ABLATIONS, short_name
 from tailwise.core.errors import UserError
 
-ABLATIONS = {  # Table 5's rows, under names that need no quotes in a shell
-    "acr-no-mask-principle": "acr w/o sample mask principle",
-    "acr-no-adaptive-la": "acr w/o adaptive la",
-    "acr-no-balanced-la": "acr w/o la for balanced branch",
-    "acr-no-balanced-softmax": "acr w/o balanced softmax",
-    "acr-no-balanced-gradients": "acr w/o gradients from balanced branch",
-    "acr-no-labeled-in-pool": "acr w/o labeled data in unlabeled set",
-}
-_SHORT = {title: name for name, title in ABLATIONS.items()}
 SWEEP_RATIOS = (100, 80, 60, 40, 20, 1, 1 / 20, 1 / 40, 1 / 60, 1 / 80, 1 / 100)
 SWEEP_METHODS = ("fixmatch+daso", "acr")
 _DATASETS = {"CIFAR10-LT": "cifar10", "CIFAR100-LT": "cifar100", "STL10-LT": "stl10", "ImageNet-127": "imagenet127"}
@@ -49,7 +41,7 @@ def _cell(row: dict[str, str]) -> Cell:
 def _method(row: dict[str, str]) -> str:
     if row["table"] == "4":  # CReST's own code has only the post-hoc form
         return row["method"].lower().replace("+la", "+posthoc")
-    return _SHORT.get(row["method"].lower(), row["method"].lower())
+    return short_name(row["method"])
 
 
 def published_figure(cell: Cell, method: str) -> Published | None:
@@ -110,7 +102,7 @@ def canonical(method: str) -> str:
     """One spelling for each combination: the paper's where it has one, so `daso+la` is `fixmatch+la+daso`."""
     from tailwise.methods.registry import SUPERVISED, TAILWIND, resolve
 
-    if (short := _SHORT.get(method.lower(), method.lower())) in (*ABLATIONS, TAILWIND):
+    if (short := short_name(method)) in (*ABLATIONS, TAILWIND):
         return short
     parts = resolve(method)
     names = {part.name for part in parts}

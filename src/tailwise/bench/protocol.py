@@ -10,7 +10,6 @@ from typing import Any, Literal
 
 from tailwise.augment.views import AugmentConfig
 from tailwise.bench.cells import Cell
-from tailwise.bench.paper import ABLATIONS
 from tailwise.bench.recipes import Named, feature_recipe, paper_recipe, preset_recipe, published_recipe
 from tailwise.core.errors import UserError
 from tailwise.core.settings import Settings, setting
@@ -97,7 +96,7 @@ class RunSpec:
         """Its parts, as the registry names them. Tailwind has a solver of its own, and so has none."""
         if self.method == TAILWIND and self.protocol.mode == "probe":
             return SUPERVISED
-        return ABLATIONS.get(self.method, self.method)
+        return self.method
 
     @property
     def label(self) -> str:

@@ -1,6 +1,5 @@
 """Reading run folders back. It needs their JSON files alone."""
 
-import json
 import os
 import statistics
 from collections.abc import Sequence
@@ -12,9 +11,9 @@ from typing import Any
 from tailwise.bench.cells import Cell, parse_cell
 from tailwise.core.errors import UserError
 from tailwise.core.files import read_json
+from tailwise.core.run_files import METRICS, RECORD, RECORD_VERSION, read_history
 
-RECORD, METRICS, FAILURE, TEST_FEATURES = "run.json", "metrics.jsonl", "failure.json", "test-features.npz"
-VERSION = 1
+FAILURE, TEST_FEATURES = "failure.json", "test-features.npz"
 LAST = 20  # evaluations
 RULES = {"final": "final", "last20": "mean of the last 20", "best": "best on test (optimistic)"}
 METRIC_NAMES = {"top1": "top-1", "recall": "mean recall"}
@@ -66,14 +65,6 @@ class Result:
         return {"final": values[-1], "last20": statistics.fmean(values[-LAST:]), "best": max(values)}[rule]
 
 
-def read_history(folder: Path) -> list[dict[str, Any]]:
-    text = (folder / METRICS).read_text(encoding="utf-8") if (folder / METRICS).exists() else ""
-    try:
-        return [json.loads(line) for line in text.split("\n")[:-1]]  # a line that is being written has no end yet
-    except ValueError as error:
-        raise UserError(f"{folder / METRICS} is damaged. Run it again with --fresh.") from error
-
-
 def find_results(folders: Sequence[Path]) -> dict[str, list[Result]]:
     """Every benchmark run under the folders, by protocol."""
     paths = {
@@ -86,7 +77,7 @@ def find_results(folders: Sequence[Path]) -> dict[str, list[Result]]:
         except ValueError as error:
             raise UserError(f"{path} is damaged. Remove that run's folder, and run it again.") from error
         if isinstance(record, dict) and "bench" in record:  # others come from `fit`
-            if record["version"] > VERSION:
+            if record["version"] > RECORD_VERSION:
                 raise UserError(f"{path} was written by a newer tailwise. Upgrade to read it.")
             protocols.setdefault(record["bench"]["protocol"], []).append(Result(path.parent, record))
     if not protocols:

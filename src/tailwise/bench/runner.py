@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import torch
 
-from tailwise.api.run_folder import RECORD, RunFolder
+from tailwise.api.run_folder import RunFolder
 from tailwise.bench.cells import Cell
 from tailwise.bench.corpus import Corpus, load_corpus
 from tailwise.bench.inputs import Inputs, prepare
@@ -19,10 +19,11 @@ from tailwise.bench.results import FAILURE, HEADS, TEST_FEATURES, Result
 from tailwise.bench.scoring import Scorer
 from tailwise.core.errors import TrainingError, UserError
 from tailwise.core.files import atomic_path, write_json
+from tailwise.core.run_files import METRICS, RECORD
 from tailwise.inference.classifier import DESCRIPTION, WEIGHTS, Classifier
 from tailwise.methods.registry import TAILWIND
 from tailwise.probe.learner import learn
-from tailwise.training.journal import CHECKPOINT, METRICS, Journal
+from tailwise.training.journal import CHECKPOINT, Journal
 from tailwise.training.loop import train
 from tailwise.training.trainer import Trainer
 

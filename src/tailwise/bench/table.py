@@ -8,8 +8,9 @@ from itertools import product
 from typing import NamedTuple
 
 from tailwise.bench.cells import Cell
-from tailwise.bench.paper import ABLATIONS, expand, paper_methods, published_figure, select
+from tailwise.bench.paper import expand, paper_methods, published_figure, select
 from tailwise.bench.results import HEADS, LAST, METRIC_NAMES, RULES, Result
+from tailwise.core.ablations import ABLATIONS
 from tailwise.core.errors import UserError
 from tailwise.data.sheets import csv_line
 from tailwise.data.splits import SHAPES

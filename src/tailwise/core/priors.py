@@ -1,7 +1,12 @@
 """Arithmetic on class distributions."""
 
+from typing import TypeVar
+
+import numpy as np
 import torch
 from torch import Tensor
+
+Array = TypeVar("Array", Tensor, np.ndarray)
 
 
 def normalise(values: Tensor) -> Tensor:
@@ -15,6 +20,17 @@ def reverse_by_rank(prior: Tensor) -> Tensor:
     mirrored = torch.empty_like(prior).scatter_(0, order, ranked.flip(0))
     tied = (prior[:, None] == prior).to(prior.dtype)
     return normalise(tied) @ mirrored
+
+
+def likeliest_mix(likelihoods: Array, weights: Array, imagined: Array, rounds: int) -> Array:
+    """The mix behind weighted rows of class likelihoods, by EM (Saerens et al., 2002).
+
+    It starts from `imagined`, a count of rows for each class that are added to the real ones.
+    """
+    mix = imagined / imagined.sum()
+    for _ in range(rounds):
+        mix = (mix * ((weights / (likelihoods @ mix)) @ likelihoods) + imagined) / (weights.sum() + imagined.sum())
+    return mix
 
 
 def matching_gains(shares: Tensor, mix: Tensor, rounds: int = 10) -> Tensor:

@@ -4,10 +4,9 @@ import hashlib
 import os
 import shutil
 import time
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -31,8 +30,6 @@ Predict = Callable[[Catalog], Iterable[Mapping[str, Any]]]
 class Written:
     rows: int = 0
     errors: int = 0
-    labels: Counter[str] = field(default_factory=Counter)
-    resumed: int = 0  # rows that an earlier, interrupted job had written
 
     def __add__(self, other: "Written") -> "Written":
         return Written(**{name: value + getattr(other, name) for name, value in vars(self).items()})
@@ -90,7 +87,7 @@ class _Part:
 
     def written(self) -> Written:
         state = read_json(self.note)
-        return Written(state["rows"], state["errors"], Counter(state["labels"]), state["resumed"])
+        return Written(state["rows"], state["errors"])
 
 
 def _join(parts: list[_Part], out: Path) -> None:
@@ -146,10 +143,7 @@ class _Writer:
             file.write(csv_line([self.catalog.names[row], *cells]))
             self.inputs.update(self._stamp(row))
             self.written.rows += 1
-            if error:
-                self.written.errors += 1
-            else:
-                self.written.labels[str(label)] += 1
+            self.written.errors += bool(error)
 
     def _stamp(self, row: int) -> bytes:
         return ascii((self.catalog.names[row], self.catalog.stamp(row))).encode()
@@ -165,7 +159,7 @@ class _Writer:
         try:
             state = read_json(self.part.note)
             same_job, length, digest = state["job"] == self.job, state["bytes"], state["inputs"]
-            written = replace(self.part.written(), resumed=state["rows"])
+            written = self.part.written()
             if self.part.rows.stat().st_size < length:
                 return 0
         except (OSError, ValueError, KeyError, TypeError):

@@ -13,6 +13,7 @@ from typing import TypeVar
 
 from torch import nn
 
+from tailwise.core.ablations import ABLATIONS, short_name
 from tailwise.core.errors import UserError
 from tailwise.methods.part import Part
 
@@ -20,14 +21,6 @@ PartType = TypeVar("PartType", bound=type[Part])
 SUPERVISED = "supervised"  # the standard head alone: a method with no part
 TAILWIND = "tailwind"  # the default on a pretrained backbone, which has a solver of its own instead of the loop
 RESERVED = (SUPERVISED, TAILWIND, "train", "engine", "augment", "noise")  # a part's name heads its settings
-ABLATIONS = {  # the rows of the ACR paper's Table 5, and the switch that each turns off
-    "acr w/o sample mask principle": "acr.mask_principle",
-    "acr w/o adaptive la": "acr.adaptive",
-    "acr w/o la for balanced branch": "acr.adjust_balanced_targets",
-    "acr w/o balanced softmax": "acr.balanced_softmax",
-    "acr w/o gradients from balanced branch": "acr.balanced_gradients",
-    "acr w/o labeled data in unlabeled set": "train.labeled_in_pool",
-}
 _PARTS: dict[str, type[Part]] = {}
 
 
@@ -73,13 +66,13 @@ def load_plugin(path: str | Path) -> None:
 
 def implied_settings(method: str) -> dict[str, bool]:
     """The settings that are part of a method's name."""
-    return {ABLATIONS[method.lower()]: False} if method.lower() in ABLATIONS else {}
+    return {ABLATIONS[name][1]: False} if (name := short_name(method)) in ABLATIONS else {}
 
 
 def resolve(method: str) -> list[type[Part]]:
     """The parts of a name such as `fixmatch+daso+la`, in the order that their hooks run."""
     known = registered()
-    names = ["acr"] if method.lower() in ABLATIONS else [name.strip() for name in method.lower().split("+")]
+    names = ["acr"] if short_name(method) in ABLATIONS else [name.strip() for name in method.lower().split("+")]
     asked_by: dict[str, str] = {}  # each part, and the name in `method` that brought it in
     wanted = [(name, name) for name in names if name != SUPERVISED]
     for name, origin in wanted:

@@ -14,16 +14,16 @@ from tailwise.analysis.census import CensusTaker
 from tailwise.analysis.evidence import Evidence, Examples
 from tailwise.analysis.suggestions import choose
 from tailwise.core.progress import log
+from tailwise.core.run_files import read_history
 from tailwise.core.strata import even_sample
 from tailwise.data.catalog import Catalog
 from tailwise.data.dataset import Dataset
 from tailwise.data.labels import some
 from tailwise.data.sheets import write_csv
-from tailwise.report.curves import read_curves
+from tailwise.report.curves import curves_of
 from tailwise.report.findings import save_findings, write_report
 from tailwise.report.page import percent
 from tailwise.report.thumbnails import encode, thumbnails
-from tailwise.training.journal import METRICS
 
 GALLERY = 18
 SAMPLES = 12
@@ -65,7 +65,7 @@ def record_fit(
         **_suspects(run, evidence, dataset),
         **_pool(advisor, dataset.pool, warnings),
         "warnings": warnings,
-        "curves": read_curves(run / METRICS),
+        "curves": curves_of(read_history(run)),
         "samples": samples,
         "previews": shown or [{"caption": "labeled images", "images": samples}],
         "skipped": dataset.skipped[:SKIPPED_SHOWN],

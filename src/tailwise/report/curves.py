@@ -1,10 +1,7 @@
 """Training curves from a run's metrics log, as points ready for an SVG."""
 
-import json
 import math
 from collections import defaultdict
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,14 +10,12 @@ MAX_CURVES = 24
 MAX_POINTS = 200
 
 
-def read_curves(log: Path) -> list[dict[str, Any]]:
+def curves_of(history: list[dict[str, Any]]) -> list[dict[str, Any]]:
     series: defaultdict[str, list[tuple[float, float]]] = defaultdict(list)
-    for line in log.read_text(encoding="utf-8").splitlines() if log.exists() else []:
-        with suppress(json.JSONDecodeError):  # a killed run may leave half a line
-            entry = json.loads(line)
-            for name, value in entry.items():
-                if "step" in entry and name not in ("step", "stage", "seconds") and _is_number(value):
-                    series[name].append((entry["step"], value))
+    for entry in history:
+        for name, value in entry.items():
+            if name not in ("step", "stage", "seconds") and _is_number(value):
+                series[name].append((entry["step"], value))
     return [_curve(name, np.array(points)) for name, points in series.items() if len(points) > 1][:MAX_CURVES]
 
 

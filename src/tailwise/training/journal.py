@@ -11,8 +11,8 @@ import torch
 from tailwise.core import ranks
 from tailwise.core.errors import UserError
 from tailwise.core.files import atomic_path
+from tailwise.core.run_files import METRICS
 
-METRICS = "metrics.jsonl"
 CHECKPOINT = "checkpoint.pt"
 VERSION = 1
 

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from tailwise.core.priors import normalise
+from tailwise.core.priors import likeliest_mix, normalise
 
 WORST_CONDITION = 100
 FIT_ROUNDS = 100
@@ -35,7 +35,4 @@ def invert(matrix: Tensor, predicted: Tensor) -> Tensor | None:
 
 def fit_positive(matrix: Tensor, predicted: Tensor, start: Tensor) -> Tensor:
     """The same equation by expectation-maximisation, which keeps shares positive, and near `start` where unknown."""
-    mix = start
-    for _ in range(FIT_ROUNDS):
-        mix = mix * (matrix.T @ (predicted / (matrix @ mix).clamp_min(1e-30)))
-    return mix
+    return likeliest_mix(matrix.clamp_min(1e-30), predicted, 1e-12 * start, FIT_ROUNDS)

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from tailwise.core.priors import matching_gains, normalise
+from tailwise.core.priors import likeliest_mix, matching_gains, normalise
 
 CLASS_PENALTY = 1.0  # on each class's own shift: a class needs several held-out images to earn one
 SHARED_PENALTY = 0.1
@@ -17,11 +17,11 @@ def estimate_mix(pool_logits: Tensor, held_out_logits: Tensor, held_out_labels: 
     """The pool's class mix, from a model's logits for it and for labeled images that it never saw. All on the CPU."""
     prior = mix = normalise(counts)
     # The fewer labels a class has, the less the calibration can be trusted.
-    guess, weight = (prior + 1 / len(prior)) / 2, len(counts) / float(counts.sum())
+    imagined = (prior + 1 / len(prior)) / 2 * len(pool_logits) / counts.mean()
     # The second calibration leans towards the classes that the first one finds common in the pool.
     for _ in range(2):
         calibrated = _calibrator(held_out_logits, held_out_labels, prior.log(), (mix / prior).sqrt())
-        mix = likeliest_mix(calibrated(pool_logits), guess, weight)
+        mix = likeliest_mix(calibrated(pool_logits).softmax(1), torch.ones(len(pool_logits)), imagined, ROUNDS)
     return mix
 
 
@@ -48,14 +48,6 @@ def _calibrator(logits: Tensor, labels: Tensor, log_prior: Tensor, weights: Tens
     optimizer = torch.optim.LBFGS([shared, shifts], max_iter=40, line_search_fn="strong_wolfe")
     optimizer.step(objective)
     return lambda logits: calibrated(logits).detach()
-
-
-def likeliest_mix(logits: Tensor, guess: Tensor, weight: float) -> Tensor:
-    """EM (Saerens et al., 2002) on logits for equal classes, drawn towards `guess` as if by `weight` times the rows."""
-    likelihoods, mix = logits.softmax(1), guess
-    for _ in range(ROUNDS):
-        mix = (normalise(likelihoods * mix).mean(0) + weight * guess) / (1 + weight)
-    return mix
 
 
 def steadied(mix: Tensor, counts: Tensor) -> Tensor:
