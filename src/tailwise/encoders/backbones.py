@@ -132,7 +132,7 @@ def _read(path: Path) -> dict[str, Tensor]:
     if not path.is_file():
         raise UserError(f"There is no weights file at {path}.")
     try:
-        return timm.models.load_state_dict(str(path))  # tensors only: a file cannot run code
+        return timm.models.load_state_dict(str(path), weights_only=True)  # so that a file cannot run code
     except (SafetensorError, pickle.UnpicklingError, RuntimeError, EOFError, OSError, AttributeError) as error:
         raise UserError(f"{path} is damaged, or is not a safetensors or PyTorch file of weights alone.") from error
 
