@@ -1,7 +1,14 @@
 """Image classifiers from a few imbalanced labels and a large unlabeled pool."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:  # for editors
+    from tailwise.api.estimator import TailwiseClassifier
+    from tailwise.api.fit import fit
+    from tailwise.api.model import Model, load
+    from tailwise.core.errors import UserError
+    from tailwise.data.check import check
 
 __version__ = "0.1.0"
 
@@ -14,7 +21,11 @@ _HOMES = {
     "TailwiseClassifier": "tailwise.api.estimator",
     "UserError": "tailwise.core.errors",
 }
-__all__ = list(_HOMES)
+__all__ = ["Model", "TailwiseClassifier", "UserError", "check", "fit", "load"]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
 
 
 def __getattr__(name: str) -> Any:

@@ -99,8 +99,10 @@ class Dataset:
     def require_usable(self, newly_skipped: list[tuple[str, str]]) -> None:
         if problems := self.problems():
             raise UserError("\n".join([*problems, *describe_skipped(self.skipped)]))
-        for line in describe_skipped(newly_skipped):
-            (log.info if line.startswith(f"Left out, {LABELED}") else log.warning)("%s", line)
+        if labeled := len(by_kind(newly_skipped).get(LABELED, ())):  # as after every round of `suggest`
+            log.info("The pool has %s of the labeled images too. They count once, with their labels.", f"{labeled:,}")
+        for line in describe_skipped([item for item in newly_skipped if not item[1].startswith(LABELED)]):
+            log.warning("%s", line)
 
 
 def gather(labeled: Any, unlabeled: Any = None, val: Any = None, *, strict: bool = False) -> Dataset:
