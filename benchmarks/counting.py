@@ -126,7 +126,7 @@ def measure(task, with_quapy):
         row[name] = calibration_error(
             calibrated(logits, advisor.temperature, mix), task.pool_labels, np.ones(len(logits))
         )
-    stated, true = measure_accuracy(evidence.labeled), task.score(test.argmax(1)) / 100
+    stated, true = measure_accuracy(evidence.labeled, cross_validated=True), task.score(test.argmax(1)) / 100
     return row | {"stated - true": stated.balanced - true, "accuracy covered": float(stated.low <= true <= stated.high)}
 
 

@@ -48,3 +48,11 @@ def test_swapped_labels_are_suspected():
     _, logits, labels = Blobs(3, 7).draw([60, 60, 60])
     labels[[3, 70, 150]] = 2, 0, 1
     assert sorted(suspect_labels(labels, calibrated(logits, 1))) == [3, 70, 150]
+
+
+def test_a_cross_validated_interval_allows_for_the_labels_that_were_held_out():
+    labels = np.repeat(np.arange(50), 2)
+    half_right = examples(np.eye(50)[np.where(np.arange(100) % 2, labels, (labels + 1) % 50)], labels)
+    plain, folded = (measure_accuracy(half_right, cross_validated=each) for each in (False, True))
+    assert (folded.balanced, folded.low) == (0.5, plain.low)
+    assert folded.high - plain.high == pytest.approx(0.5 * (1 - 0.5**0.25))

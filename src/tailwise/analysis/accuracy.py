@@ -7,6 +7,7 @@ import numpy as np
 from tailwise.analysis.evidence import Examples
 
 Z95 = 1.959964
+LEARNING_POWER = 0.25  # with few labels, a class's error falls about as this power of their number
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,8 @@ def group_effect(residuals: np.ndarray, groups: np.ndarray) -> float:
     return max(1.0, float(together) / alone) if alone else 1.0
 
 
-def measure_accuracy(examples: Examples) -> Accuracy | None:
+def measure_accuracy(examples: Examples, *, cross_validated: bool = False) -> Accuracy | None:
+    """If `cross_validated`, the interval's upper end allows for the final model having learned from more labels."""
     sample = examples.take(random_rows(examples))
     if not len(sample.labels):
         return None
@@ -54,6 +56,9 @@ def measure_accuracy(examples: Examples) -> Accuracy | None:
     worth = weights.sum() ** 2 / np.square(weights).sum()
     worth /= group_effect(weights * (correct - recall[sample.labels]), sample.groups)
     low, high = wilson(balanced, worth)
+    if cross_validated:  # a fold holds out a fifth of a class, and one label at least
+        trained_share = 1 - np.maximum(1 / tested[tested > 0].clip(2), 0.2)
+        high = np.minimum(high + np.mean((1 - recall[tested > 0]) * (1 - trained_share**LEARNING_POWER)), 1)
     return Accuracy(balanced, float(low), float(high), tested, right)
 
 

@@ -44,7 +44,7 @@ def record_fit(
     tested, catalog = evidence.labeled, dataset.labeled
     if evidence.val is not None and dataset.val is not None:
         tested, catalog = evidence.val, dataset.val
-    accuracy = measure_accuracy(tested)
+    accuracy = measure_accuracy(tested, cross_validated=tested is evidence.labeled)
     warnings = _warnings(advisor, accuracy)
     samples = thumbnails(dataset.labeled, even_sample(dataset.labels, SAMPLES))
     shown = [
