@@ -1,6 +1,9 @@
 """Run the GPU tests, then the GPU benchmarks. It needs no network, no data and no install, only pytest.
 
 python benchmarks/gpu.py
+
+The tests fit, interrupt and resume each mode, and compare every method's captured steps with uncaptured ones. The
+benchmarks time the paper's step, every method's step, and embedding.
 """
 
 import os

@@ -82,8 +82,10 @@ def test_plain_transformers_leave_timm_and_its_variants_stay(tmp_path, variant, 
     assert relative_error(engine(PIXELS)[:, -32:], tokens[:, reference.num_prefix_tokens :].mean(1)) < 0.03
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def test_without_int8_the_engine_is_the_encoder(encoder, device):
+def test_without_int8_the_engine_is_the_encoder(encoder, device, dtype, monkeypatch):
+    monkeypatch.setattr("tailwise.encoders.engine.compute_dtype", lambda device: dtype)
     expected, encoder.spec["int8"] = encoder(normalised(encoder)), False
     engine = Engine(encoder, torch.device(device))
-    assert relative_error(engine(PIXELS), expected) < {"float32": 1e-5, "bfloat16": 0.03}[engine.name]
+    assert relative_error(engine(PIXELS), expected) < {"float32": 1e-5 if device == "cpu" else 3e-3, "bfloat16": 0.03}[engine.name]
