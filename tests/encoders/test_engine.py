@@ -88,4 +88,7 @@ def test_without_int8_the_engine_is_the_encoder(encoder, device, dtype, monkeypa
     monkeypatch.setattr("tailwise.encoders.engine.compute_dtype", lambda device: dtype)
     expected, encoder.spec["int8"] = encoder(normalised(encoder)), False
     engine = Engine(encoder, torch.device(device))
-    assert relative_error(engine(PIXELS), expected) < {"float32": 1e-5 if device == "cpu" else 3e-3, "bfloat16": 0.03}[engine.name]
+    assert (
+        relative_error(engine(PIXELS), expected)
+        < {"float32": 1e-5 if device == "cpu" else 3e-3, "bfloat16": 0.03}[engine.name]
+    )
