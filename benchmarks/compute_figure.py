@@ -38,7 +38,7 @@ def main():
             axes.plot(compute, [float(value) for _, value in curve], ".--", label="ACR, early in its schedule")
             axes.plot([], [], "D", color="black", markersize=4, label="published")
             axes.legend(loc="lower right", fontsize="small")
-        axes.set(xscale="log", xlim=(0.05, 150), xlabel="PFLOP", title=f"{pool} pool")
+        axes.set(xscale="log", xlim=(0.05, 150), ylim=(20, 100), xlabel="PFLOP", title=f"{pool} pool")
         axes.grid(alpha=0.3)
     figure.axes[0].set_ylabel("CIFAR10-LT top-1, %")
     figure.savefig(DOCS / "images" / "compute.png", dpi=100)
