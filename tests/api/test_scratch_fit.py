@@ -121,3 +121,10 @@ def test_the_demo_shows_the_three_methods_side_by_side(tmp_path, capsys, monkeyp
     rows = {line[:15].strip(): line.split()[-1] for line in printed.splitlines() if line.endswith("%")}
     assert status == 0 and {"labels only", "FixMatch", "ACR"} <= rows.keys()
     assert float(rows["labels only"][:-1]) > 30 and (tmp_path / "run" / "report.html").exists()
+
+
+@pytest.mark.parametrize("command", ["predict", "count", "suggest"])
+def test_an_output_name_may_start_with_a_tilde(root, capsys, command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert run(capsys, command, root / "run", root / "pool", "--out", "~answer.csv")[0] == 0
+    assert (tmp_path / "~answer.csv").is_file()

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tailwise.api.options import Options
-from tailwise.core.files import require_paths
+from tailwise.core.files import require_paths, user_path
 from tailwise.core.progress import show_messages
 from tailwise.core.settings import Settings, parse_duration
 
@@ -57,7 +57,7 @@ def fit(
 
     return run_fit(
         (labeled, unlabeled, val),
-        Path(out).expanduser(),
+        user_path(out),
         options,
         settings,
         device=device,

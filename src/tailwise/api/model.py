@@ -12,6 +12,7 @@ from tailwise.api.predict import Prior, predict_to_csv, probabilities
 from tailwise.api.suggest import suggest
 from tailwise.core import ranks
 from tailwise.core.devices import pick_device
+from tailwise.core.files import user_path
 from tailwise.inference.classifier import Classifier
 from tailwise.report.findings import write_report
 
@@ -39,7 +40,7 @@ class Model:
 
     def predict_to_csv(self, images: Any, out: str | Path, prior: Prior = "balanced", *, strict: bool = False) -> None:
         """One row for each file, unreadable ones too, with flat memory."""
-        predict_to_csv(self.classifier, self.run, images, Path(out).expanduser(), prior, strict=strict)
+        predict_to_csv(self.classifier, self.run, images, user_path(out), prior, strict=strict)
 
     def evaluate(self, labeled: Any) -> dict[str, Any]:
         """Scores on labeled images. Classes are matched by name; one that the model lacks counts as missed."""
@@ -47,21 +48,21 @@ class Model:
 
     def count(self, images: Any, by: str | None = None, out: str | Path | None = None) -> "pandas.DataFrame":
         """Each class's share of the images, corrected for the model's errors, with 95% intervals."""
-        return count(self.classifier, self.run, images, by, None if out is None else Path(out).expanduser()).frame()
+        return count(self.classifier, self.run, images, by, None if out is None else user_path(out)).frame()
 
     def suggest(self, pool: Any, n: int = 100, out: str | Path | None = None) -> "pandas.DataFrame":
         """The images most worth labeling next."""
-        return suggest(self.classifier, self.run, pool, n, None if out is None else Path(out).expanduser()).frame()
+        return suggest(self.classifier, self.run, pool, n, None if out is None else user_path(out)).frame()
 
     def report(self) -> Path:
         return write_report(self.run)
 
     def export(self, out: str | Path) -> Path:
         """Write the model as ONNX, and check the file against the model."""
-        return export(self.classifier, self.run, Path(out).expanduser())
+        return export(self.classifier, self.run, user_path(out))
 
 
 def load(run: str | Path, device: str = "auto") -> Model:
     """Open the model in a run folder. Nothing in the folder is executed, and the network is not used."""
-    run = Path(run).expanduser()
+    run = user_path(run)
     return Model(Classifier.load(run, ranks.join(pick_device(device))), run)

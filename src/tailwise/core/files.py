@@ -13,8 +13,12 @@ from tailwise.core.errors import UserError
 PARTIAL_SUFFIX = ".partial"
 
 
+def user_path(written: str | os.PathLike[str]) -> Path:
+    return Path(os.path.expanduser(written))  # noqa: PTH111 - Path.expanduser raises on a name such as ~a.csv
+
+
 def existing(source: str | os.PathLike[str]) -> Path:
-    path = Path(os.path.expanduser(source))  # noqa: PTH111 - Path.expanduser raises on a name such as ~a.csv
+    path = user_path(source)
     if source == "" or not os.path.exists(path):  # noqa: PTH110 - Path.exists raises on a name that is too long
         raise UserError(f"There is no file or folder {str(source)!r}.")
     if not (path.is_dir() or path.is_file()):
@@ -52,4 +56,4 @@ def read_json(path: Path) -> Any:
 
 
 def cache_dir() -> Path:
-    return Path(os.environ.get("TAILWISE_CACHE") or "~/.cache/tailwise").expanduser()
+    return user_path(os.environ.get("TAILWISE_CACHE") or "~/.cache/tailwise")

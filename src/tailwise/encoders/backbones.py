@@ -12,7 +12,7 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from tailwise.core.errors import UserError
-from tailwise.core.files import read_json
+from tailwise.core.files import read_json, user_path
 from tailwise.encoders.pretrained import Pretrained, without_timm
 
 SMALL, BASE = "vit_small_patch14_dinov2.lvd142m", "vit_base_patch14_dinov2.lvd142m"
@@ -84,8 +84,8 @@ def find_backbone(model: str) -> Backbone:
         repository = model.partition(":")[2]
         return _described(_fetch(repository, _CONFIG), _fetch(repository, _WEIGHTS))
     if file and timm.is_model(name):
-        return Backbone(name, _config(name), _read(Path(file).expanduser()))
-    path = Path(model).expanduser()
+        return Backbone(name, _config(name), _read(user_path(file)))
+    path = user_path(model)
     if not path.exists():
         close = difflib.get_close_matches(model, timm.list_models())
         hint = f" Did you mean {' or '.join(close)}?" if close else ""

@@ -8,6 +8,7 @@ import typer
 from typer import Argument, Option
 
 from tailwise.cli.shared import Device, Run, open_model
+from tailwise.core.files import user_path
 
 Images = Annotated[Path, Argument(help="A folder, searched recursively, or a table with a path column, or one file.")]
 
@@ -63,7 +64,7 @@ def count(
     model = open_model(run, device, images)
     from tailwise.api.count import count  # not the model's method, whose DataFrame would import pandas
 
-    count(model.classifier, model.run, images, by, out.expanduser())
+    count(model.classifier, model.run, images, by, user_path(out))
 
 
 def suggest(
@@ -77,14 +78,14 @@ def suggest(
     model = open_model(run, device, pool)
     from tailwise.api.suggest import suggest
 
-    suggest(model.classifier, model.run, pool, n, out.expanduser())
+    suggest(model.classifier, model.run, pool, n, user_path(out))
 
 
 def report(run: Run) -> None:
     """Write RUN/report.html again, and print its path."""
     from tailwise.report.findings import write_report
 
-    print(write_report(run.expanduser()))
+    print(write_report(user_path(run)))
 
 
 def export(run: Run, out: Annotated[Path, Option(help="The .onnx file to write.")]) -> None:
