@@ -1,7 +1,7 @@
 """What the loop hands to a method. Rows count the labeled images first, then the pool."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from torch import Tensor
@@ -22,14 +22,14 @@ class Task:
     pool_batch: int
     threshold: float
     pretrained: bool = False
+    num_labeled: int = field(init=False)  # a plain number, so that a step can use it without reading a tensor
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "num_labeled", int(self.counts.sum()))
 
     @property
     def num_classes(self) -> int:
         return len(self.counts)
-
-    @property
-    def num_labeled(self) -> int:
-        return int(self.counts.sum())
 
     @property
     def unlabeled_rows(self) -> range:

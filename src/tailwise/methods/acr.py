@@ -39,7 +39,6 @@ class ACR(Part):
 
     def __init__(self, config: Config, task: Task) -> None:
         super().__init__(config, task)
-        self.num_labeled = task.num_labeled
         self.warmup = task.capped(config.warmup, 0.3)
         self.refresh_every = task.capped(config.refresh_every, 0.02)
         self.head = linear_head(task)
@@ -71,7 +70,7 @@ class ACR(Part):
 
     def observe(self, step: Step) -> None:
         guess, started = Guess.of(self.head(step.features.weak)), step.batch.number >= self.warmup
-        counted = (guess.confidence >= self.task.threshold) & (step.batch.pool_rows >= self.num_labeled) & started
+        counted = (guess.confidence >= self.task.threshold) & (step.batch.pool_rows >= self.task.num_labeled) & started
         mix = normalise(histogram(guess.labels, counted, self.task.num_classes))
         self.estimate.lerp_(mix, (1 - self.config.momentum) * counted.any())
         self.distance_sum.add_(self.distances() * started)

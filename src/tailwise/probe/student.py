@@ -44,14 +44,14 @@ class Student(Part):
         assert config.targets is not None
         self.draws = _repeats(config.targets.argmax(1), config.balance)
         mix = torch.bincount(self.draws).float() @ config.targets / len(self.draws)
-        self.targets, self.first_row = nn.Buffer(config.targets.clone()), task.num_labeled
+        self.targets = nn.Buffer(config.targets.clone())
         self.log_mix = nn.Buffer((mix + 0.01 / task.num_classes).log())
 
     def enter(self, run: Run) -> None:
-        run.set_pool(self.first_row + self.draws)
+        run.set_pool(self.task.num_labeled + self.draws)
 
     def refine(self, guess: Guess, batch: Batch) -> Guess:
-        return Guess.of_probs(self.targets[batch.pool_rows - self.first_row])
+        return Guess.of_probs(self.targets[batch.pool_rows - self.task.num_labeled])
 
     def losses(self, step: Step) -> dict[str, Tensor]:
         return {"pool": soft_consistency(step.logits.strong + self.log_mix, step.guess.probs)}
