@@ -42,14 +42,16 @@ def paced(setup: Setup, deadline: float | None = None) -> Setup:
 
 def _steps_for(work: float, trainer: Trainer) -> int:
     """Stages that do not shrink with the run make its work more than proportional to its steps."""
-    setup, planned, steps = trainer.setup, sum(trainer.stage_work), trainer.setup.recipe.steps
-    for _ in range(3):
-        steps = min(max(1, int(steps * work / planned)), setup.recipe.steps)
+    setup, planned, most = trainer.setup, sum(trainer.stage_work), trainer.setup.recipe.steps
+    if work >= planned:
+        return most
+    steps = max(1, int(most * work / planned))
+    for _ in range(2):
         shorter = replace(setup, recipe=replace(setup.recipe, steps=steps))
         with torch.random.fork_rng(devices=[]):
             method = Method(setup.parts, shorter.task(trainer.method.task.width))
         *_, stage_work = lay_out(method, shorter.recipe)
-        planned = sum(stage_work)
+        steps = min(max(1, int(steps * work / sum(stage_work))), most)
     return steps
 
 
