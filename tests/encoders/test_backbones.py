@@ -91,3 +91,16 @@ def test_with_no_network_the_message_says_what_to_do(monkeypatch):
     monkeypatch.setattr(backbones, "hf_hub_download", offline)
     with pytest.raises(UserError, match=r"could not be downloaded.*model\.safetensors.*--model FILE.*--mode scratch"):
         find_backbone(NAME)
+
+
+def test_a_file_is_normalised_as_its_tag_says_and_never_by_a_guess(tmp_path):
+    save_file({"weight": torch.zeros(1)}, path := tmp_path / "weights.safetensors")
+    assert find_backbone(f"vit_base_patch16_224.dino={path}").config["mean"] == (0.485, 0.456, 0.406)
+    with pytest.raises(UserError, match=r"differ in how they normalise.*vit_base_patch16_224\.TAG="):
+        find_backbone(f"vit_base_patch16_224={path}")
+
+
+def test_a_file_named_after_its_architecture_is_found_in_the_current_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save_file(weights := timm.create_model(CNN).state_dict(), f"{CNN}.safetensors")
+    assert find_backbone(f"{CNN}.safetensors").weights.keys() == weights.keys()

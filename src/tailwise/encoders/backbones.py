@@ -73,7 +73,11 @@ def load_pretrained(model: str, size: int) -> Pretrained:
 def find_backbone(model: str) -> Backbone:
     """`model` is a timm name, hf-hub:OWNER/NAME, a weights file, a folder that holds one, or NAME=FILE."""
     name, _, file = model.partition("=")
-    if timm.is_model(model) and ":" not in model:
+    path = user_path(model)
+    if file and timm.is_model(name):
+        return _named_file(name, user_path(file))
+    # timm reads all that follows a dot as a tag, so it would take resnet18.pth for one of its names.
+    if timm.is_model(model) and ":" not in model and not path.is_file():
         config = _config(model)
         repository = config.get("hf_hub_id")
         if not repository and not config.get("url"):
@@ -83,9 +87,6 @@ def find_backbone(model: str) -> Backbone:
     if model.startswith(("hf-hub:", "hf_hub:")):
         repository = model.partition(":")[2]
         return _described(_fetch(repository, _CONFIG), _fetch(repository, _WEIGHTS))
-    if file and timm.is_model(name):
-        return Backbone(name, _config(name), _read(user_path(file)))
-    path = user_path(model)
     if not path.exists():
         close = difflib.get_close_matches(model, timm.list_models())
         hint = f" Did you mean {' or '.join(close)}?" if close else ""
@@ -93,9 +94,22 @@ def find_backbone(model: str) -> Backbone:
     return _from_file(path / _WEIGHTS if path.is_dir() else path)
 
 
+def _named_file(name: str, path: Path) -> Backbone:
+    """A file does not say how its inputs were normalised, so the name must."""
+    tags = {} if "." in name else timm.models.get_arch_pretrained_cfgs(name)
+    examples = {(config.mean, config.std): tag for tag, config in reversed(tags.items())}
+    if len(examples) > 1:
+        choices = "; ".join(f"{tag} has the mean {mean}" for (mean, _), tag in examples.items())
+        raise UserError(
+            f"The weights of {name} differ in how they normalise pixels ({choices}). "
+            f"Name those that {path.name} holds or was trained from, as in --model {name}.TAG={path}."
+        )
+    return Backbone(name, _config(name), _read(path))
+
+
 def _from_file(path: Path) -> Backbone:
     if timm.is_model(path.stem):
-        return Backbone(path.stem, _config(path.stem), _read(path))
+        return _named_file(path.stem, path)
     if path.stem in ("model", "pytorch_model") and path.with_name(_CONFIG).is_file():
         return _described(path.with_name(_CONFIG), path)
     weights = _read(path)
