@@ -4,6 +4,7 @@ import sys
 from contextlib import closing
 
 import numpy as np
+import pytest
 
 from tailwise.sources.cache import EmbeddingCache
 
@@ -83,3 +84,22 @@ def test_two_writers_that_are_killed_leave_whole_entries():
     vectors, found = EmbeddingCache(b"a", 64).get(keys)
     assert found[:1000].all()
     assert (vectors[found] == keys[found, None] % 1000).all()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no file modes")
+def test_only_the_owner_can_read_the_cache():
+    cache, keys, _ = filled(3)
+    assert cache.path.stat().st_mode & 0o077 == 0
+    cache.path.chmod(0o644)  # as an earlier release left it
+    assert cache.get(keys)[1].all() and cache.path.stat().st_mode & 0o077 == 0
+
+
+def test_a_locked_cache_is_waited_for_once(monkeypatch):
+    cache, keys, vectors = filled(3)
+    attempts, connect = [], sqlite3.connect
+    with closing(connect(cache.path)) as holder:
+        holder.execute("BEGIN EXCLUSIVE")
+        monkeypatch.setattr(sqlite3, "connect", lambda path, timeout: attempts.append(path) or connect(path, timeout=0))
+        for _ in range(3):
+            cache.put(keys, vectors)
+    assert len(attempts) == 1

@@ -18,6 +18,7 @@ from tailwise.core.progress import log
 
 FILE_NAME = "embeddings-v1.sqlite"
 LIMIT_VARIABLE, DEFAULT_LIMIT_GB = "TAILWISE_CACHE_GB", 8
+_PATIENCE = 10  # seconds; another job's write takes milliseconds
 _KEYS_PER_QUERY = 900  # under every SQLite's limit on parameters
 _SETUP = """
     PRAGMA page_size = 16384;
@@ -53,6 +54,8 @@ class EmbeddingCache:
         return vectors, found
 
     def put(self, keys: np.ndarray, vectors: np.ndarray) -> None:
+        if not self.usable:
+            return
         blobs = map(bytes, vectors.astype("<f2"))
         entries = [(name, zlib.crc32(name + blob), blob) for name, blob in zip(self._names(keys), blobs, strict=True)]
         with self._guard(), closing(self._connect()) as database, database:
@@ -78,7 +81,12 @@ class EmbeddingCache:
 
     def _connect(self) -> sqlite3.Connection:
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        database = sqlite3.connect(self.path, timeout=60)
+        # Embeddings say much about their images, so they are the owner's alone. SQLite gives its journal the same mode.
+        if not self.path.exists():
+            self.path.touch(0o600)
+        with suppress(PermissionError):  # someone else's, or on a disk without modes
+            self.path.chmod(0o600)
+        database = sqlite3.connect(self.path, timeout=_PATIENCE)
         try:
             database.executescript(_SETUP)
         except sqlite3.Error:
