@@ -47,3 +47,13 @@ def test_named_classes_and_the_pool_prior(kind):
 def test_no_labels_is_an_error():
     with pytest.raises(ValueError, match="two classes or more"):
         TailwiseClassifier().fit(np.eye(4), [-1] * 4)
+
+
+@pytest.mark.parametrize("names", [[0, 1, -1], ["cat", "dog", -1]])
+def test_the_score_passes_over_unlabeled_rows(names):
+    X = np.random.default_rng(0).normal(size=(60, 2)) + 10 * np.eye(2)[np.arange(60) % 2]
+    y = np.array(names, object if "cat" in names else int)[np.r_[np.arange(20) % 2, [2] * 40]]
+    model = TailwiseClassifier().fit(X, y)
+    y[0] = names[1]
+    assert model.score(X, y) == 19 / 20
+    assert model.score(X, y, sample_weight=np.r_[19, np.ones(59)]) == 0.5

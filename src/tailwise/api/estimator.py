@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import check_random_state
+from sklearn.metrics import accuracy_score
+from sklearn.utils import check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
@@ -47,7 +48,7 @@ class TailwiseClassifier(ClassifierMixin, BaseEstimator):
             raise ValueError(f"prior must be 'balanced' or 'pool', not {self.prior!r}.")
         X, y = validate_data(self, X, y, dtype=_FLOATS)
         check_consistent_length(y, groups)
-        unlabeled = (y == -1) | (y == "-1")  # numpy makes text of a -1 that is listed among names
+        unlabeled = _is_unlabeled(y)
         if y.dtype.kind in "if" and set(np.unique(y).tolist()) == {-1, 1}:
             unlabeled[:] = False
         known = np.array(y[~unlabeled].tolist()) if y.dtype == object and unlabeled.any() else y[~unlabeled]
@@ -79,9 +80,22 @@ class TailwiseClassifier(ClassifierMixin, BaseEstimator):
         blocks = np.array_split(X, len(X) // _CHUNK + 1)
         return self.classes_[np.concatenate([(block @ self.coef_.T + self.intercept_).argmax(1) for block in blocks])]
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy over the labeled rows."""
+        predictions, y = self.predict(X), column_or_1d(y)
+        rows = ~_is_unlabeled(y) | _is_unlabeled(self.classes_).any()
+        if not rows.any():
+            raise ValueError("No row of y has a label to score.")
+        weights = None if sample_weight is None else np.asarray(sample_weight)[rows]
+        return float(accuracy_score(y[rows].tolist(), predictions[rows].tolist(), sample_weight=weights))
+
     def _logits(self, X: Any) -> np.ndarray:
         return self._checked(X) @ self.coef_.T + self.intercept_
 
     def _checked(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         return validate_data(self, X, dtype=_FLOATS, reset=False)
+
+
+def _is_unlabeled(y: np.ndarray) -> np.ndarray:
+    return (y == -1) | (y == "-1")  # numpy makes text of a -1 that is listed among names
