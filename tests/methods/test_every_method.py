@@ -43,7 +43,9 @@ def test_learns_from_pixels(method):
     images, labels = colours([20, 20, 20], 5)
     features = trainer.encode(images)
     assert (trainer.predict(features).argmax(1).numpy() == labels).mean() > 0.8  # so the rare class is found too
-    torch.testing.assert_close(trainer.final_head()(features).detach(), trainer.predict(features), rtol=0, atol=1e-3)
+    torch.testing.assert_close(
+        trainer.final_head()(features).detach(), trainer.predict_balanced(features), rtol=0, atol=1e-3
+    )
 
 
 @every_method

@@ -17,7 +17,7 @@ from tailwise.data.decode import content_keys
 FILE_NAME = "evidence.npz"
 VERSION = 1
 POOL_SAMPLE = 50_000
-_PLAIN = ("classes", "memorised", "verdict", "temperature")
+_PLAIN = ("classes", "memorised", "verdict", "temperature", "model_checksum")
 _ARRAYS = ("unseen_features", "unseen_logits", "declined")
 
 
@@ -57,6 +57,7 @@ class Evidence:
     memorised: bool = False  # the features were trained on the labels, so labeled rows look easier than new images
     verdict: str = ""  # whether the pool helped, in a plain sentence or two; empty if that was not tested
     temperature: float | None = None  # that calibrates the logits; None leaves it to the Advisor
+    model_checksum: str = ""  # of the weights that it belongs to
     pool: Outputs | None = field(default=None, repr=False)  # a random sample; not saved
     # A few pool images, kept if `memorised`: they show what the features and logits of new images look like.
     unseen_features: np.ndarray = field(default_factory=lambda: np.zeros(0))

@@ -8,6 +8,7 @@ FALSE_ALARMS = 0.05  # the share of ordinary images that the limit is set to fla
 NEAR_COPY = 0.15  # of the usual distance within a class; re-saved and slightly shifted copies fall below it
 CLASS_SAMPLE = 500  # labels that are enough to place a class
 MIN_EXAMPLES = 10  # fewer cannot place a limit
+CLIP = 3.0  # standard deviations
 CHUNK = 4096
 
 
@@ -49,8 +50,9 @@ class Familiarity:
             weights.append(np.full(usable.sum(), len(rows) ** -0.5))
         samples = [(np.concatenate(distances), np.concatenate(weights))]
         # Labels that a network trained on huddle closer than new images do.
-        for unseen in (evidence.unseen_features, np.zeros(0) if evidence.val is None else evidence.val.features):
-            samples.append((self.distances(unseen), np.ones(len(unseen))))
+        val = np.zeros(0) if evidence.val is None else evidence.val.features
+        for unseen in (_main_mode(self.distances(evidence.unseen_features)), self.distances(val)):
+            samples.append((unseen, np.ones(len(unseen))))
         limits = [_upper_limit(*sample) for sample in samples if len(sample[0]) >= MIN_EXAMPLES]
         self.limit = max(limits, default=np.inf)
 
@@ -59,6 +61,16 @@ class Familiarity:
 
     def flags(self, features: np.ndarray) -> np.ndarray:
         return self.distances(features) > self.limit
+
+
+def _main_mode(distances: np.ndarray) -> np.ndarray:
+    """A pool's distances without those of an unknown class, by clipping from the nearest half outwards."""
+    lengths = np.sqrt(np.sort(distances).clip(0))  # Euclidean, and so close to normal
+    kept, wider = 0, (len(lengths) + 1) // 2
+    while wider > kept:
+        kept = wider
+        wider = int(np.searchsorted(lengths, lengths[:kept].mean() + CLIP * lengths[:kept].std(), "right"))
+    return np.square(lengths[:kept])
 
 
 def _upper_limit(distances: np.ndarray, weights: np.ndarray) -> float:

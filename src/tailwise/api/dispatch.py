@@ -1,6 +1,7 @@
 """A fit from end to end: claim the folder, gather the images, hand them to a mode, and save what comes back."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -49,7 +50,8 @@ def run_fit(
         summary = {"mode": options.mode, **fitted.summary, "seed": options.seed}
         if ranks.rank() == 0:
             fitted.classifier.save(folder.path)
-            record_fit(folder.path, fitted.evidence, fitted.dataset, summary, fitted.previews)
+            evidence = replace(fitted.evidence, model_checksum=fitted.classifier.checksum)
+            record_fit(folder.path, evidence, fitted.dataset, summary, fitted.previews)
         folder.finish(summary)
         ranks.highest(0)  # no process returns before the files are there
     return Model(fitted.classifier, folder.path)

@@ -1,20 +1,30 @@
 """Scoring a classifier on labeled images."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tailwise.analysis.metrics import scores
+from tailwise.api.survey import advisor_if_any
 from tailwise.core.errors import UserError
 from tailwise.core.progress import log, progress
+from tailwise.data.decode import content_keys
 from tailwise.data.labels import some
 from tailwise.data.listing import list_labeled
 from tailwise.inference.classifier import Classifier
 
 
-def evaluate(classifier: Classifier, labeled: Any) -> dict[str, Any]:
+def evaluate(classifier: Classifier, labeled: Any, run: Path | None = None) -> dict[str, Any]:
     catalog = list_labeled(labeled)
     catalog = catalog.take(np.array([bool(label) for label in catalog.labels], bool))
+    advisor = run and advisor_if_any(classifier, run)
+    trained = np.isin(content_keys(catalog), advisor.evidence.labeled.keys if advisor else [])
+    if trained.all():
+        raise UserError("The model was trained on all of these images, so they cannot score it. Give others.")
+    if trained.any():
+        log.warning("Left out %s images that the model was trained on, as they would flatter it.", f"{trained.sum():,}")
+    catalog = catalog.take(~trained)
     known = classifier.classes
     unknown = sorted(set(catalog.labels) - set(known))
     if len(unknown) == len(set(catalog.labels)):
@@ -35,4 +45,5 @@ def evaluate(classifier: Classifier, labeled: Any) -> dict[str, Any]:
         log.warning("Left out %d unreadable images: %s", len(unreadable), some(list(unreadable)))
     result = scores(labels[readable], predictions[readable], known + unknown)
     absent = [name for name in known if not result["per_class"][name]["support"]]
+    result["trained_on"] = int(trained.sum())
     return result | {"absent_classes": absent, "unknown_classes": unknown, "unreadable": unreadable}

@@ -1,5 +1,6 @@
 """What a mode of `fit` is given, and what it gives back."""
 
+import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -41,7 +42,10 @@ class Job:
     @property
     def identity(self) -> dict[str, dict[str, Any]]:
         overrides = {key: str(value).lower() for key, value in self.settings.given.items()}
-        return {"options": asdict(self.options), "overrides": overrides, "data": self.dataset.fingerprint}
+        options = asdict(self.options)
+        if self.options.model != self.folder.record.get("options", {}).get("model"):
+            options["model"] = self.options.model and model_title(self.options.model)
+        return {"options": options, "overrides": overrides, "data": self.dataset.fingerprint}
 
     def parts(self, method: str, *, pretrained: bool) -> Parts:
         parts = configure(method, self.settings, pretrained=pretrained)
@@ -64,13 +68,18 @@ class Fitted:
     previews: dict[str, np.ndarray] | None = None
 
 
+def model_title(model: str) -> str:
+    """`--model` without the folders of a path, as a run's files may be shared."""
+    return model if model.startswith(("hf-hub:", "hf_hub:")) else re.sub(r"[^=]*[/\\](?=.)", "", model)
+
+
 def validation(items: np.ndarray | None, dataset: Dataset) -> Monitor | None:
     """Scores of the weight average for the log. They never steer training."""
     if items is None:
         return None
 
     def monitor(trainer: Trainer) -> dict[str, Any]:
-        predictions = trainer.predict(trainer.encode(items)).argmax(1).cpu().numpy()
+        predictions = trainer.predict_balanced(trainer.encode(items)).argmax(1).cpu().numpy()
         scored = scores(dataset.val_labels, predictions, dataset.classes)
         return {f"val_{name}": scored[name] for name in ("balanced_accuracy", "accuracy")}
 

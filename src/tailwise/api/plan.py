@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from tailwise.analysis.evidence import POOL_SAMPLE
-from tailwise.api.job import Job
+from tailwise.api.job import Job, model_title
 from tailwise.api.plan_memory import Choice, PlanMemory, Rung
 from tailwise.core import ranks
 from tailwise.core.errors import UserError
@@ -76,7 +76,8 @@ def make_plan(job: Job, config: ProbeConfig, ladder: tuple[Rung, ...] = LADDER, 
     recalled = None if earlier else memory.recall()
     decoding = _decoding_seconds(dataset.pool if len(dataset.pool) else required)
     if earlier:
-        name, backbone, size = earlier["model"], find_backbone(earlier["model"]), earlier["img_size"]
+        name, size = job.options.model or earlier["model"], earlier["img_size"]
+        backbone = find_backbone(name)
     else:
         wanted = min(len(dataset.pool), config.pool or (MANY_CLASSES_POOL if many else WANTED_POOL))
         allowed = (seconds / (len(required) + wanted) - decoding, seconds / len(required) - decoding)
@@ -104,7 +105,7 @@ def make_plan(job: Job, config: ProbeConfig, ladder: tuple[Rung, ...] = LADDER, 
         count = len(order)  # `count` or `predict` has embedded the rest already
     (count,) = ranks.highest(min(count, len(order)))
     to_embed = int(missing[: len(required) + count].sum())
-    return Plan(name, embedder, order[:count], micros / 1e6, to_embed * micros / 1e6, learning)
+    return Plan(model_title(name), embedder, order[:count], micros / 1e6, to_embed * micros / 1e6, learning)
 
 
 def about(seconds: float) -> str:

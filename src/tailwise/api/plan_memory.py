@@ -20,8 +20,9 @@ class Choice(NamedTuple):
     last_place: float  # of the last one's hash, from 0 to 1
 
     def count(self, places: np.ndarray) -> int:
-        """Pool images that have been labeled since are not replaced, which would take time."""
-        return min(self.allowance, int(np.searchsorted(places, self.last_place)))
+        """Pool images that have been labeled since are not replaced, which would take time. Another pool is."""
+        left = int(np.searchsorted(places, self.last_place))
+        return left if 0.8 * self.allowance < left < self.allowance else self.allowance
 
 
 class PlanMemory:

@@ -103,4 +103,4 @@ def _parameters(network: str) -> int:
 
 def _outputs(trainer: Trainer, items: np.ndarray, rows: np.ndarray) -> Outputs:
     features = trainer.encode(items, rows)
-    return Outputs(features.cpu().numpy(), trainer.predict(features).cpu().numpy())
+    return Outputs(features.cpu().numpy(), trainer.predict_balanced(features).cpu().numpy())

@@ -25,8 +25,13 @@ def advisor_of(classifier: Classifier, run: Path) -> Advisor:
     advisor = _load_advisor(run, _stamp(run))
     if advisor is None:
         raise UserError(f"{run} lacks {FILE_NAME}, which this needs. Copy the whole run folder.")
-    if advisor.evidence.classes != classifier.classes:
-        raise UserError(f"The files in {run} come from different runs: they name different classes.")
+    evidence = advisor.evidence
+    if (
+        evidence.classes != classifier.classes
+        or evidence.labeled.features.shape[1] != classifier.network.head.in_features
+        or evidence.model_checksum not in ("", classifier.checksum)
+    ):
+        raise UserError(f"The files in {run} come from different runs: {FILE_NAME} is another model's.")
     return advisor
 
 
@@ -97,4 +102,8 @@ def _array(rows: int, columns: int) -> np.ndarray:
         return np.zeros((rows, columns), np.float32)
     cache_dir().mkdir(parents=True, exist_ok=True)  # the system's temporary folder may itself be in memory
     with tempfile.TemporaryFile(dir=cache_dir()) as file:  # the map outlives the handle
-        return np.memmap(file, np.float32, "w+", shape=(rows, columns))
+        # Written out first: on a full disk a write raises an error, where a sparse map kills the process.
+        for start in range(0, rows, 1024):
+            file.write(bytes(4 * columns * min(1024, rows - start)))
+        file.flush()
+        return np.memmap(file, np.float32, "r+", shape=(rows, columns))

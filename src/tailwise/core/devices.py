@@ -31,6 +31,11 @@ def compute_dtype(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if native else torch.float32
 
 
+def memory_format(device: torch.device) -> torch.memory_format:
+    """Channels last is faster, but before torch 2.14 batch norm's gradient is wrong for it on MPS (PyTorch #175189)."""
+    return torch.contiguous_format if device.type == "mps" else torch.channels_last
+
+
 def autocast(device: torch.device, dtype: torch.dtype) -> AbstractContextManager[Any]:
     # No cast cache: a CUDA graph cannot hold one.
     return torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16, cache_enabled=False)

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from tailwise.core import devices
 from tailwise.core.errors import UserError
 from tailwise.encoders.quick import SMALLEST_SIDE, QuickNet
 from tailwise.encoders.resnet import SmallResNet50
@@ -30,7 +31,8 @@ class ImageEncoder(nn.Module):
         return self.body(self.normalised(pixels)).float()
 
     def normalised(self, pixels: Tensor) -> Tensor:
-        return ((pixels / 255 - self.mean) / self.std).permute(0, 3, 1, 2)  # a view that is channels-last already
+        images = ((pixels / 255 - self.mean) / self.std).permute(0, 3, 1, 2)  # a view that is channels-last already
+        return images if devices.memory_format(pixels.device) == torch.channels_last else images.contiguous()
 
 
 def mirror_mean(encoder: nn.Module, pixels: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """A trained classifier on disk: weights in safetensors, and class names and preprocessing in JSON."""
 
+import hashlib
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -46,6 +47,7 @@ class Classifier:
         """`architecture` is the name of a from-scratch network, or a pretrained encoder's `spec`."""
         self.classes, self.size, self.architecture, self.device = list(classes), size, architecture, device
         self.network = network.to(device).eval().requires_grad_(False)
+        self.checksum = ""  # of the saved weights
 
     @classmethod
     def trained(cls, trainer: "Trainer", classes: list[str], name: str) -> "Classifier":
@@ -76,10 +78,10 @@ class Classifier:
 
     def save(self, folder: Path) -> None:
         encoder = self.network.encoder
+        weights = save({name: value.cpu().contiguous() for name, value in self.network.state_dict().items()})
+        self.checksum = hashlib.sha256(weights).hexdigest()
         with atomic_path(folder / WEIGHTS) as partial:
-            partial.write_bytes(
-                save({name: value.cpu().contiguous() for name, value in self.network.state_dict().items()})
-            )
+            partial.write_bytes(weights)
         preprocessing = {
             "size": self.size,
             "resize": RESIZE,
@@ -89,7 +91,7 @@ class Classifier:
             "mirror_mean": self.network.mirrors,
         }
         description = {"classes": self.classes, "architecture": self.architecture, "preprocessing": preprocessing}
-        write_json(folder / DESCRIPTION, {"version": VERSION, **description})
+        write_json(folder / DESCRIPTION, {"version": VERSION, "sha256": self.checksum, **description})
 
     @classmethod
     def load(cls, folder: Path, device: torch.device) -> "Classifier":
@@ -105,12 +107,18 @@ class Classifier:
                 network = Network(
                     encoder, nn.Linear(encoder.width, len(classes)), preprocessing.get("mirror_mean", False)
                 )
+            with (folder / WEIGHTS).open("rb") as file:
+                checksum = hashlib.file_digest(file, "sha256").hexdigest()
+            if saved.get("sha256", checksum) != checksum:
+                raise ValueError(f"{WEIGHTS} is not the file that was saved. Copy it again.")
             network.load_state_dict(load_file(folder / WEIGHTS))
         except UserError:
             raise
         except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
             raise UserError(f"The model in {folder} is damaged or incomplete: {str(error)[:200]}") from error
-        return cls(classes, preprocessing["size"], network, architecture, device)
+        classifier = cls(classes, preprocessing["size"], network, architecture, device)
+        classifier.checksum = checksum
+        return classifier
 
 
 def _body(architecture: str | dict[str, Any]) -> nn.Module:

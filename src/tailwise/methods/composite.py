@@ -77,6 +77,16 @@ class Method(nn.Module):
         for part in self.active(stage):
             part.observe(step)
 
+    def keeps_label_prior(self, stage: Stage) -> bool:
+        """Whether the final logits are still those for the labeled class prior, as plain FixMatch's are."""
+        return not any(
+            part.final_head
+            or part.removes_prior
+            or type(part).adjust is not Part.adjust
+            or type(part).prediction_offset is not Part.prediction_offset
+            for part in self.active(stage)
+        )
+
     def predict(self, features: Tensor, stage: Stage) -> Tensor:
         for part in self.active(stage):
             if part.final_head:

@@ -50,6 +50,7 @@ class Part(nn.Module):
     rank: ClassVar[int] = 0  # hooks run in order of rank, then name
     uses_pool: ClassVar[bool] = False
     stores_targets: ClassVar[bool] = False  # `refine` looks its guesses up, so the step needs no weak view for it
+    removes_prior: ClassVar[bool] = False  # from the logits, by other means than `adjust`, an offset or a final head
     final_head: ClassVar[bool] = False  # `predict` uses a head of its own; a method has one such part at most
     pretrained_defaults: ClassVar[dict[str, Any]] = {}  # Config values for a pretrained encoder
 

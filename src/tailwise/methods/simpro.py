@@ -27,6 +27,7 @@ class SimPro(Part):
         refresh_every: int = setting(500, 1)  # steps of an epoch; at most 1/86 of the run
 
     uses_pool = True
+    removes_prior = True
     conflicts: ClassVar[dict[str, str]] = {"fixmatch": "simpro replaces FixMatch's loss with its own"}
     pretrained_defaults: ClassVar[dict[str, Any]] = {"tau": 1.0}
     feeds = (Feed("labeled strong", "labeled", "strong"),)

@@ -7,6 +7,12 @@ SIGNAL = 3.0
 ABSENT = -30.0  # the logit of a class with no rows
 
 
+def eigh(matrix: Tensor) -> tuple[Tensor, Tensor]:
+    """In float64, as the float32 solver fails to converge where many features are constant."""
+    values, vectors = torch.linalg.eigh(matrix.double())
+    return values.float(), vectors.float()
+
+
 def fit_discriminant(rows: Tensor, targets: Tensor, shrinkage: float, signal: Tensor | None = None) -> Tensor:
     """A [features, classes] head. The last feature is the constant 1, and a row of `targets` sums to its weight.
 
@@ -25,7 +31,7 @@ def fit_discriminant(rows: Tensor, targets: Tensor, shrinkage: float, signal: Te
     centre = means[present].mean(0)
     trust = torch.ones(())
     if signal is not None:
-        ratios, turn = torch.linalg.eigh(axes.T @ signal @ axes)
+        ratios, turn = eigh(axes.T @ signal @ axes)
         evidence = SIGNAL * masses[:, None] * ratios.clamp_min(1e-4)
         axes, trust = axes @ turn, evidence / (evidence + 1)
     directions = (means - centre) @ axes * trust * present[:, None]

@@ -6,6 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from tailwise.probe.discriminant import eigh
+
 LENGTH = 10.0  # of a typical vector
 WHITENING = 0.25  # from 0, which keeps the axes' own lengths, to 1, which makes them equal
 WIDTH = 320
@@ -31,7 +33,7 @@ class Space:
                 _, lengths, axes = torch.svd_lowrank(centred, width)
             variances, axes = lengths.flip(0).square() / len(sample), axes.flip(1)
         else:
-            variances, axes = torch.linalg.eigh(centred.T @ centred / len(sample))
+            variances, axes = eigh(centred.T @ centred / len(sample))
         variances, axes = variances[-width:].clamp_min(0), axes[:, -width:]
         gains = (variances + 0.1 * variances.mean() + 1e-12) ** (-WHITENING / 2)
         gains *= LENGTH / (variances @ gains.square()).sqrt().clamp_min(1e-6)

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from tailwise.core import devices
 from tailwise.core.records import Task
 from tailwise.methods.composite import Method, Parts
 from tailwise.training.optimizers import Optimizers
@@ -38,7 +39,7 @@ class Learner:
     def __init__(self, model: Model, recipe: Recipe, device: torch.device) -> None:
         task = model.method.task
         self.live = model.to(device).train()
-        self.live.encoder.to(memory_format=torch.channels_last)
+        self.live.encoder.to(memory_format=devices.memory_format(device))
         for norm in model.norms():
             norm.momentum = recipe.norm_weight(task.steps)
         if task.pretrained:

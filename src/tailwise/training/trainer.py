@@ -212,12 +212,19 @@ class Trainer:
         offset = sum(part.prediction_offset(self) for part in self.method.active(self.stage))
         return self.learner.average.method.predict(features, self.stage) + offset
 
+    def predict_balanced(self, features: Tensor) -> Tensor:
+        """The same for equally likely classes, which is what every saved model gives."""
+        if not self.method.keeps_label_prior(self.stage):
+            return self.predict(features)
+        counts = torch.bincount(self.labeled[1], minlength=self.setup.num_classes).clamp_min(1)
+        return self.predict(features) - normalise(counts).log().to(self.device)
+
     @torch.no_grad()
     def final_head(self, *, with_encoder: bool = False) -> nn.Linear:
-        """`predict` as one linear layer on the CPU. An affine encoder, such as a neck, can be folded into it."""
+        """`predict_balanced` as one linear layer on the CPU. An affine encoder, such as a neck, can be folded in."""
         width = self.source.items.shape[1] if with_encoder else self.method.task.width
         basis = torch.cat([torch.zeros(1, width), torch.eye(width)]).to(self.device)
-        logits = self.predict(self.learner.average.encoder(basis) if with_encoder else basis).cpu()
+        logits = self.predict_balanced(self.learner.average.encoder(basis) if with_encoder else basis).cpu()
         head = nn.Linear(width, self.setup.num_classes, device="meta")
         head.weight, head.bias = nn.Parameter((logits[1:] - logits[0]).T.contiguous()), nn.Parameter(logits[0].clone())
         return head
