@@ -44,7 +44,9 @@ def bench(*arguments):
 @pytest.fixture
 def run(colours, tmp_path):
     def run(*options, cell=CELL, method="acr", seeds=0, out=tmp_path / "runs", data=colours):
-        return bench("run", cell, "--data", data, "--out", out, "--method", method, "--seeds", seeds, *TINY, *options)
+        pairs = zip(TINY[::2], TINY[1::2], strict=True)
+        tiny = [word for pair in pairs if pair[0] == "--set" or pair[0] not in options for word in pair]
+        return bench("run", cell, "--data", data, "--out", out, "--method", method, "--seeds", seeds, *tiny, *options)
 
     return run
 
@@ -262,3 +264,25 @@ def test_cached_features(colours, tmp_path):
         assert embedder.computed == 26 + 44 + 32  # each image once, whatever the number of runs
     assert [result.score() > 90 for result in results(tmp_path)] == [True] * 3
     assert results(tmp_path)[0].record["settings"]["acr.tau"] == 1
+
+
+def test_tables_and_figures_replace_only_their_own_files(finished, tmp_path):
+    table = ["table", finished, "--out", tmp_path / "table.md"]
+    figures = ["figures", finished, "--out", tmp_path, "--format", "svg", "--method", "acr"]
+    for command, pattern in ((table, "*.md"), (figures, "*.svg")):
+        assert (bench(*command), bench(*command)) == (0, 0)
+        edited = max(tmp_path.glob(pattern))
+        edited.write_text("my edits")
+        assert (bench(*command), edited.read_text()) == (2, "my edits")
+        assert (bench(*command, "--force"), edited.read_text() == "my edits") == (0, False)
+
+
+@pytest.mark.parametrize("record", [{"version": 1}, {"version": 1, "environment": {"tailwise": "0.1.0"}}])
+def test_fresh_discards_only_runs_of_bench(colours, tmp_path, capsys, record):
+    command = ["run", CELL, "--data", colours, "--out", tmp_path, "--method", "acr", "--seeds", 0, *TINY]
+    assert bench(*command, "--dry-run") == 0
+    folder = tmp_path / capsys.readouterr().out.strip()
+    folder.mkdir(parents=True)
+    (folder / "run.json").write_text(json.dumps(record))
+    (folder / "model.json").write_text("theirs")
+    assert (bench(*command, "--fresh"), (folder / "model.json").read_text()) == (2, "theirs")

@@ -9,7 +9,7 @@ from pictures import encoded, noisy, put
 from tailwise.core.errors import UserError
 from tailwise.data.catalog import Catalog
 from tailwise.data.listing import list_images, list_labeled
-from tailwise.data.sheets import write_csv
+from tailwise.data.sheets import csv_content, write_csv
 
 PLAIN = "path,label,group\nimg/0.png,NA,cam 1\nimg/1.png,007,cam 1\nimg/2.png,,\nimg/é.png,None,2\n"
 EXPECTED = (["NA", "007", "", "None"], ["cam 1", "cam 1", "", "2"], [encoded(noisy(seed)) for seed in range(4)])
@@ -161,14 +161,11 @@ def test_a_suggestion_table_reads_back_from_any_folder(folder):
     out = folder / "rounds/1/next.csv"
     paths = [pool.reference(row, out.parent) for row in range(2)]
     assert paths == ["../../img/1.png", "../../p.parquet#2"]
-    write_csv(
-        out, ["path", "label", "guess", "reason"], zip(paths, ["é", ""], "ab", "cd", strict=True), for_editing=True
-    )
+    rows = zip(paths, ["é", ""], "ab", "cd", strict=True)
+    put(out, csv_content(["path", "label", "guess", "reason"], rows, for_editing=True))
     assert out.read_bytes().startswith(b"\xef\xbb\xbf")
     filled = list_labeled(out)
     assert (content(filled), filled.chosen) == ((["é", ""], ["", ""], EXPECTED[2][1:3]), [True, True])
-    with pytest.raises(UserError, match="holds labels"):
-        write_csv(out, ["path", "label"], [], for_editing=True)
 
 
 def test_formulas_are_written_as_text_and_read_back(tmp_path):

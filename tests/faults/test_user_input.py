@@ -96,7 +96,7 @@ def test_labels_stay_text_all_the_way(tailwise, fit, tmp_path):
     fit("t.csv")
     tailwise("predict", "run", "t.csv", "--out", "p.csv")
     assert [row["label"] for row in rows("p.csv")][::3] == ["NA", "007", "'=SUM(A1)", "<b>лиса"]
-    result = json.loads(tailwise("eval", "run", "p.csv", "--json"))
+    result = json.loads(tailwise("eval", "run", "t.csv", "--json"))
     assert (result["accuracy"], set(result["per_class"])) == (1, set(names.values()))
     assert "<b>лиса" not in (tmp_path / "run/report.html").read_text(encoding="utf-8")
 
@@ -210,7 +210,7 @@ def test_three_rounds_of_labeling(tailwise, fit, root, tmp_path):
             row["label"] = Path(row["path"]).parent.name
             labeled.add(row["path"])
         write_csv(tables[-1], list(suggested[0]), [row.values() for row in suggested])
-    assert "holds labels" in tailwise("suggest", "run2", "pool", "--out", tables[-1], status=2)
+    assert "was changed" in tailwise("suggest", "run2", "pool", "--out", tables[-1], status=2)
     found = package.check([root / "labeled", *tables], "pool")
     assert (sum(found.labeled.values()), found.pool) == (21 + 24, 55 - 24)
     assert "yellow" in package.load("run2").classes_

@@ -7,9 +7,11 @@ from pictures import put
 from tailwise.core import ranks
 from tailwise.core.errors import UserError
 from tailwise.data.listing import list_images
+from tailwise.data.sheets import claim_table
 from tailwise.inference import predictions
 from tailwise.inference.predictions import write_predictions
 
+LEFT = {"p.csv", ".p.csv.tailwise"}
 WHOLE = (
     "path,label,confidence,error,odd\n0.png,'=cat,0.25,,false\n1.png,'=cat,0.25,,true\n2.png,,,damaged,\n"
     "3.png,'=cat,0.25,,true\n4.png,'=cat,0.25,,false\n"
@@ -36,12 +38,12 @@ def run(tmp_path, monkeypatch):
                 error = "damaged" * (name == "2.png")
                 yield {"label": ["=cat"], "confidence": [0.25], "error": [error], "odd": [asked[-1] % 2 == 1]}
 
-        written = write_predictions(
-            list_images(tmp_path / source), tmp_path / out, identity, predict, ["odd"], **options
-        )
+        catalog = list_images(tmp_path / source)
+        output = claim_table(tmp_path / out, "predict", catalog.sources)
+        written = write_predictions(catalog, output, identity, predict, ["odd"], **options)
         assert (written.rows, written.errors) == (5, 1)
         assert (tmp_path / out).read_text() == WHOLE
-        assert not alone or [path.name for path in (tmp_path / out).parent.iterdir()] == ["p.csv"]
+        assert not alone or {path.name for path in (tmp_path / out).parent.iterdir()} == LEFT
         return asked
 
     return run
@@ -56,12 +58,14 @@ def test_an_interrupted_job_carries_on_and_spares_the_old_table(run, tmp_path):
     assert run() == [0, 1, 2, 3, 4]
     interrupt(run)
     assert (tmp_path / "out/p.csv").read_text() == WHOLE
-    with (tmp_path / "out/.p.csv.unfinished").open("a") as file:
+    with (tmp_path / "out/.p.csv.tailwise-0.rows").open("a") as file:
         file.write("3.png,half a ro")
     assert run() == [3, 4]
 
 
-@pytest.mark.parametrize("changed", ["model", "pool/1.png", "out/.p.csv.resume", "out/.p.csv.unfinished"])
+@pytest.mark.parametrize(
+    "changed", ["model", "pool/1.png", "out/.p.csv.tailwise-0.resume", "out/.p.csv.tailwise-0.rows"]
+)
 def test_stale_or_damaged_rows_are_not_kept(run, tmp_path, changed):
     interrupt(run)
     put(tmp_path / changed, b"other")
@@ -86,7 +90,7 @@ def test_the_users_own_files_are_never_replaced(run, tmp_path):
     put(tmp_path / "labels.csv", b"path;label\npool/0.png;fox\n")
     put(tmp_path / "list.csv", b"path\npool/0.png\n")
     for out, message in [
-        ("labels.csv", "holds labels"),
+        ("labels.csv", "--force"),
         ("list.csv", "itself"),
         ("pool/0.png", "CSV"),
         ("pool", "folder"),
@@ -115,4 +119,4 @@ def test_processes_share_the_rows_and_keep_them_when_one_dies(run, tmp_path, mon
             for rank in range(2):
                 pool.submit(process, rank, stop_at)
     assert sorted(asked) == [[], [4]]
-    assert [path.name for path in (tmp_path / "out").iterdir()] == ["p.csv"]
+    assert {path.name for path in (tmp_path / "out").iterdir()} == LEFT

@@ -14,24 +14,31 @@ from tailwise.api.table import Table
 from tailwise.core.errors import UserError
 from tailwise.core.progress import log
 from tailwise.data.listing import list_images
-from tailwise.data.sheets import prepare_output
+from tailwise.data.sheets import claim_table
 from tailwise.inference.classifier import Classifier
 
 
-def count(classifier: Classifier, run: Path, images: Any, by: str | None = None, out: Path | None = None) -> Table:
+def count(
+    classifier: Classifier,
+    run: Path,
+    images: Any,
+    by: str | None = None,
+    out: Path | None = None,
+    *,
+    force: bool = False,
+) -> Table:
     if by not in (None, "folder", "group"):
         raise UserError(f"--by must be folder or group, not {by!r}.")
     advisor, catalog = advisor_of(classifier, run), list_images(images)
     if by == "group" and not any(catalog.groups):
         raise UserError("--by group needs a table of images with a filled-in `group` column.")
-    if out:
-        prepare_output(out, catalog.sources)
+    output = claim_table(out, "count", catalog.sources, force=force) if out else None
     seen = survey(classifier, advisor, catalog)
     taker = seen.census_taker(advisor)
     _explain_count(advisor, seen, taker.whole)
     header = ["class", "share", "low", "high", "count", "predicted", "unfamiliar"]
     if by is None:
-        return Table(header, _count_rows(classifier.classes, seen, seen.readable, taker.whole)).saved(out)
+        return Table(header, _count_rows(classifier.classes, seen, seen.readable, taker.whole)).saved(output)
     parts = defaultdict(list)
     for row in seen.readable.tolist():
         parts[catalog.groups[row] if by == "group" else posixpath.dirname(catalog.names[row]) or "."].append(row)
@@ -40,7 +47,7 @@ def count(classifier: Classifier, run: Path, images: Any, by: str | None = None,
         rows = np.array(parts[name])
         census = taker.whole if len(parts) == 1 else taker.part(seen.distinct(rows))
         table += [(name, *cells) for cells in _count_rows(classifier.classes, seen, rows, census)]
-    return Table([by, *header], table).saved(out)
+    return Table([by, *header], table).saved(output)
 
 
 def _count_rows(classes: list[str], seen: Survey, rows: np.ndarray, census: Census) -> list[tuple[Any, ...]]:

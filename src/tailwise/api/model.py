@@ -21,7 +21,10 @@ if TYPE_CHECKING:
 
 
 class Model:
-    """`images` is a folder, a table, one file, or a list of paths, Pillow images or arrays."""
+    """`images` is a folder, a table, one file, or a list of paths, Pillow images or arrays.
+
+    A method that writes a file replaces only its own earlier, unchanged result, unless it is given `force=True`.
+    """
 
     def __init__(self, classifier: Classifier, run: Path) -> None:
         self.classifier, self.run = classifier, run
@@ -38,28 +41,36 @@ class Model:
         """Probabilities in the order of `classes_`: for equal classes, for the images' own mix, or for given shares."""
         return probabilities(self.classifier, self.run, images, prior)
 
-    def predict_to_csv(self, images: Any, out: str | Path, prior: Prior = "balanced", *, strict: bool = False) -> None:
+    def predict_to_csv(
+        self, images: Any, out: str | Path, prior: Prior = "balanced", *, strict: bool = False, force: bool = False
+    ) -> None:
         """One row for each file, unreadable ones too, with flat memory."""
-        predict_to_csv(self.classifier, self.run, images, user_path(out), prior, strict=strict)
+        predict_to_csv(self.classifier, self.run, images, user_path(out), prior, strict=strict, force=force)
 
     def evaluate(self, labeled: Any) -> dict[str, Any]:
         """Scores on labeled images. Classes are matched by name; one that the model lacks counts as missed."""
         return evaluate(self.classifier, labeled)
 
-    def count(self, images: Any, by: str | None = None, out: str | Path | None = None) -> "pandas.DataFrame":
+    def count(
+        self, images: Any, by: str | None = None, out: str | Path | None = None, *, force: bool = False
+    ) -> "pandas.DataFrame":
         """Each class's share of the images, corrected for the model's errors, with 95% intervals."""
-        return count(self.classifier, self.run, images, by, None if out is None else user_path(out)).frame()
+        return count(
+            self.classifier, self.run, images, by, None if out is None else user_path(out), force=force
+        ).frame()
 
-    def suggest(self, pool: Any, n: int = 100, out: str | Path | None = None) -> "pandas.DataFrame":
+    def suggest(
+        self, pool: Any, n: int = 100, out: str | Path | None = None, *, force: bool = False
+    ) -> "pandas.DataFrame":
         """The images most worth labeling next."""
-        return suggest(self.classifier, self.run, pool, n, None if out is None else user_path(out)).frame()
+        return suggest(self.classifier, self.run, pool, n, None if out is None else user_path(out), force=force).frame()
 
-    def report(self) -> Path:
-        return write_report(self.run)
+    def report(self, *, force: bool = False) -> Path:
+        return write_report(self.run, force=force)
 
-    def export(self, out: str | Path) -> Path:
+    def export(self, out: str | Path, *, force: bool = False) -> Path:
         """Write the model as ONNX, and check the file against the model."""
-        return export(self.classifier, self.run, user_path(out))
+        return export(self.classifier, self.run, user_path(out), force=force)
 
 
 def load(run: str | Path, device: str = "auto") -> Model:

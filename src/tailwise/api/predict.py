@@ -16,7 +16,7 @@ from tailwise.core.progress import log
 from tailwise.data.catalog import Catalog
 from tailwise.data.labels import some
 from tailwise.data.listing import list_images
-from tailwise.data.sheets import prepare_output
+from tailwise.data.sheets import claim_table
 from tailwise.inference.classifier import WEIGHTS, Classifier
 from tailwise.inference.predictions import write_predictions
 
@@ -38,10 +38,17 @@ def probabilities(classifier: Classifier, run: Path, images: Any, prior: Prior =
 
 
 def predict_to_csv(
-    classifier: Classifier, run: Path, images: Any, out: Path, prior: Prior = "balanced", *, strict: bool = False
+    classifier: Classifier,
+    run: Path,
+    images: Any,
+    out: Path,
+    prior: Prior = "balanced",
+    *,
+    strict: bool = False,
+    force: bool = False,
 ) -> None:
     advisor, catalog = advisor_if_any(classifier, run), list_images(images)
-    prepare_output(out, catalog.sources)
+    output = claim_table(out, "predict", catalog.sources, force=force)
     temperature, mix = advisor.temperature if advisor else 1.0, _mix(classifier, run, catalog, prior)
     names = np.array(classifier.classes, dtype=object)
 
@@ -59,7 +66,7 @@ def predict_to_csv(
         weights = hashlib.file_digest(file, "sha256").hexdigest()
     identity = ascii((weights, classifier.classes, temperature, None if mix is None else mix.tolist()))
     digest = hashlib.sha256(identity.encode()).hexdigest()
-    written = write_predictions(catalog, out, digest, predict, extra=("unfamiliar",), strict=strict)
+    written = write_predictions(catalog, output, digest, predict, extra=("unfamiliar",), strict=strict)
     if advisor and advisor.caveat:
         log.warning("%s", advisor.caveat)
     log.info("Wrote %s rows to %s.", f"{written.rows:,}", out)

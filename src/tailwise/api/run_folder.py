@@ -13,12 +13,12 @@ from filelock import FileLock, Timeout
 import tailwise
 from tailwise.core import ranks
 from tailwise.core.errors import UserError
-from tailwise.core.files import PARTIAL_SUFFIX, read_json, write_json
+from tailwise.core.files import read_json, remove_partials, write_json
 from tailwise.core.run_files import METRICS, RECORD, RECORD_VERSION
 from tailwise.inference.classifier import WEIGHTS
 from tailwise.training.journal import CHECKPOINT
 
-LOCK = ".lock"
+LOCK = ".tailwise.lock"
 
 
 class RunFolder:
@@ -32,13 +32,14 @@ class RunFolder:
 
     @classmethod
     @contextmanager
-    def claim(cls, path: Path, *, resume: bool) -> Iterator["RunFolder"]:
+    def claim(cls, path: Path, *, resume: bool, command: str = "fit") -> Iterator["RunFolder"]:
         """Hold the folder for one run. The system releases the lock however the process ends."""
         if path.exists() and not path.is_dir():
             raise UserError(f"--out {path} is a file. Name a new folder.")
         is_new = not path.exists()
         if not is_new and not (path / RECORD).exists() and any(not p.name.startswith(".") for p in path.iterdir()):
             raise UserError(f"{path} holds other files. Name a new or empty folder with --out.")
+        _read_record(path, command)  # someone else's folder does not even get a lock file
         folder, lock = cls(path), FileLock(path / LOCK, timeout=0)
         if ranks.rank() == 0:
             try:
@@ -49,7 +50,7 @@ class RunFolder:
             except OSError as error:
                 raise UserError(f"Cannot write to {path}: {error.strerror}.") from error
         try:
-            folder._read(resume)
+            folder._take_up(_read_record(path, command), resume)
             ranks.highest(0)  # every process has read the record before the first one rewrites it
             yield folder
         except UserError:
@@ -63,16 +64,7 @@ class RunFolder:
     def _holds_work(self) -> bool:
         return any((self.path / name).exists() for name in (CHECKPOINT, WEIGHTS))
 
-    def _read(self, resume: bool) -> None:
-        if not (self.path / RECORD).exists():
-            return
-        try:
-            record = read_json(self.path / RECORD)
-            newer = record["version"] > RECORD_VERSION
-        except (ValueError, KeyError, TypeError) as error:
-            raise UserError(f"{self.path / RECORD} is not the record of a run. Name another folder.") from error
-        if newer:
-            raise UserError(f"{self.path} was written by a newer tailwise. Upgrade to resume it.")
+    def _take_up(self, record: dict[str, Any], resume: bool) -> None:
         if record.get("finished") or self._holds_work():
             if not resume:
                 advice = "" if record.get("finished") else ", or add --resume to go on with it"
@@ -102,8 +94,7 @@ class RunFolder:
         """`identity` holds sections of plain values that a resumed run must repeat."""
         self.require_same(identity)
         if ranks.rank() == 0:
-            for leftover in self.path.glob(f".*{PARTIAL_SUFFIX}"):
-                leftover.unlink()
+            remove_partials(self.path)
         self._write(
             {"version": RECORD_VERSION, **identity, **notes, "environment": _environment(device), "finished": False}
         )
@@ -117,6 +108,22 @@ class RunFolder:
         self.record = record
         if ranks.rank() == 0:
             write_json(self.path / RECORD, record)
+
+
+def _read_record(folder: Path, command: str) -> dict[str, Any]:
+    """Empty if there is none. Many programs write a run.json, so it must show that this very command wrote it."""
+    if not (folder / RECORD).exists():
+        return {}
+    try:
+        record = read_json(folder / RECORD)
+        written_by, newer = record["environment"]["tailwise"], record["version"] > RECORD_VERSION
+    except (ValueError, KeyError, TypeError) as error:
+        raise UserError(f"{folder / RECORD} is not the record of a tailwise run. Name another folder.") from error
+    if newer:
+        raise UserError(f"{folder} was written by a newer tailwise ({written_by}). Upgrade to resume it.")
+    if (owner := "bench" if "bench" in record else "fit") != command:
+        raise UserError(f"{folder} holds a run of `tailwise {owner}`. Name another folder with --out.")
+    return record
 
 
 def _environment(device: torch.device) -> dict[str, Any]:

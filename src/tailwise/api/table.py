@@ -1,10 +1,10 @@
 """An answer in rows: a CSV file for the command, and a DataFrame for Python."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from tailwise.core.outputs import Output
 from tailwise.core.progress import log
-from tailwise.data.sheets import write_csv
+from tailwise.data.sheets import csv_content
 
 if TYPE_CHECKING:
     import pandas
@@ -16,10 +16,10 @@ class Table(NamedTuple):
     header: list[str]
     rows: list[tuple[Any, ...]]
 
-    def saved(self, out: Path | None, *, for_editing: bool = False) -> "Table":
-        if out is not None:
-            write_csv(out, self.header, self.rows, for_editing=for_editing)
-            log.info("Wrote %s rows to %s.", f"{len(self.rows):,}", out)
+    def saved(self, output: Output | None, *, for_editing: bool = False) -> "Table":
+        if output is not None:
+            output.write(csv_content(self.header, self.rows, for_editing=for_editing))
+            log.info("Wrote %s rows to %s.", f"{len(self.rows):,}", output.path)
         return self
 
     def frame(self) -> "pandas.DataFrame":

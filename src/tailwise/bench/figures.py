@@ -1,9 +1,11 @@
 """The ACR paper's Figures 1, 3, 4 and 5, from run folders."""
 
+import io
 import math
 import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +19,7 @@ from tailwise.bench.paper import expand
 from tailwise.bench.results import TEST_FEATURES, Result
 from tailwise.bench.table import Groups, grouped, spread
 from tailwise.core.errors import UserError
-from tailwise.core.files import atomic_path
+from tailwise.core.outputs import claim
 from tailwise.core.progress import log
 
 METHODS = ("fixmatch", "fixmatch+daso", "acr")
@@ -29,7 +31,7 @@ _COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00")  #
 
 
 def draw_all(
-    protocols: dict[str, list[Result]], out: Path, form: str, methods: Sequence[str], baseline: str
+    protocols: dict[str, list[Result]], out: Path, form: str, methods: Sequence[str], baseline: str, *, force: bool
 ) -> Iterator[Path]:
     """One set of figures for each protocol and labeled set. A figure that lacks its runs is named, and left out."""
     if form not in ("png", "pdf", "svg"):
@@ -40,7 +42,21 @@ def draw_all(
     methods, (baseline, *_) = expand(methods, present), expand([baseline], {*present, *METHODS}) or [""]
     if unknown := sorted(set(methods) - present):
         raise UserError(f"There are no runs of {unknown[0]}. The methods here: {', '.join(sorted(present))}.")
-    methods, drawn = methods or METHODS, False
+    methods, drawn, planned = methods or METHODS, False, []
+    kinds = (
+        (
+            "1-pseudo-labels",
+            f"{baseline} and another method",
+            partial(pseudo_label_gains, methods=methods, baseline=baseline),
+        ),
+        (
+            "3-pool-ratio",
+            f"{LEAST_RATIOS} pool ratios, as `bench run sweep` has",
+            partial(pool_ratios, methods=methods),
+        ),
+        ("4-distances", "acr", partial(distances)),
+        ("5-tsne", f"one of {', '.join(methods)}, with its {TEST_FEATURES}", partial(embeddings, methods=methods)),
+    )
     for number, (title, results) in enumerate(protocols.items(), 1):
         families: dict[Cell, Groups] = {}
         for (cell, method), runs in grouped([result for result in results if result.finished]).items():
@@ -48,23 +64,21 @@ def draw_all(
             families.setdefault(family, {})[cell, method] = runs
         for family, groups in families.items():
             name = family.name.replace("-consistent", "")
-            for kind, needs, figure in (
-                ("1-pseudo-labels", f"{baseline} and another method", pseudo_label_gains(groups, methods, baseline)),
-                ("3-pool-ratio", f"{LEAST_RATIOS} pool ratios, as `bench run sweep` has", pool_ratios(groups, methods)),
-                ("4-distances", "acr", distances(groups)),
-                ("5-tsne", f"one of {', '.join(methods)}, with its {TEST_FEATURES}", embeddings(groups, methods)),
-            ):
-                if figure is None:
-                    log.info("No figure %s for %s: it needs runs of %s.", kind, name, needs)
-                    continue
-                caption = textwrap.fill(f"{name}. {title}.", int(15 * figure.get_figwidth()))
-                figure.suptitle(caption, fontsize=8, color="#555555", parse_math=False)
+            for kind, needs, draw in kinds:
                 path = out / f"figure{kind}-{name}{f'-protocol{number}' * (len(protocols) > 1)}.{form}"
-                out.mkdir(parents=True, exist_ok=True)
-                with atomic_path(path) as partial:
-                    figure.savefig(partial, format=form, dpi=110)
-                drawn = True
-                yield path
+                lack = f"No figure {kind} for {name}: it needs runs of {needs}."
+                planned.append((claim(path, "bench figures", force=force), draw, groups, f"{name}. {title}.", lack))
+    for output, draw, groups, caption, lack in planned:
+        if (figure := draw(groups)) is None:
+            log.info("%s", lack)
+            continue
+        caption = textwrap.fill(caption, int(15 * figure.get_figwidth()))
+        figure.suptitle(caption, fontsize=8, color="#555555", parse_math=False)
+        content = io.BytesIO()
+        figure.savefig(content, format=form, dpi=110)
+        output.write(content.getvalue())
+        drawn = True
+        yield output.path
     if not drawn:
         raise UserError("These runs make none of the figures. Name their methods with --method, or run acr.")
 

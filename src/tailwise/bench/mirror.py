@@ -13,7 +13,7 @@ def summary_writer() -> Any:
     try:
         from torch.utils.tensorboard import SummaryWriter
     except ImportError:
-        raise UserError("--tensorboard needs an extra: pip install 'tailwise[tensorboard]'") from None
+        raise UserError("--tensorboard needs another package. Run: pip install tensorboard") from None
     return SummaryWriter
 
 

@@ -63,7 +63,7 @@ class Runner:
         path, config = self.place.out / spec.path, spec.config(len(dataset.classes), len(dataset.pool))
         identity = spec.identity(config, self.corpus(spec.cell).digest)
         try:
-            with RunFolder.claim(path, resume=True) as folder:
+            with RunFolder.claim(path, resume=True, command="bench") as folder:
                 if self.place.fresh:
                     folder.record = {}
                     for name in (CHECKPOINT, METRICS, WEIGHTS, DESCRIPTION, TEST_FEATURES, SPLIT, FAILURE):

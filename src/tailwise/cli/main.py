@@ -5,15 +5,30 @@ import errno
 import gc
 import io
 import sys
-from typing import Annotated, NoReturn
+from collections import Counter
+from contextlib import redirect_stderr, redirect_stdout
+from typing import Annotated, Any, NoReturn
 
 import typer
+from typer.core import TyperCommand, TyperOption
 
 import tailwise
 from tailwise.cli.commands import answers, bench, check, fit, methods
 from tailwise.core.errors import TrainingError, UserError
+from tailwise.core.streams import forgiving
 
 PATH_ERRORS = (errno.ENOENT, errno.EACCES, errno.EISDIR, errno.ENOTDIR, errno.EROFS, errno.ENAMETOOLONG)
+
+
+class _Command(TyperCommand):
+    """Refuses a second value for an option that takes one, where Typer would drop the first without a word."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for option, times in Counter(given).items():
+            if times > 1 and isinstance(option, TyperOption) and not (option.multiple or option.is_flag):
+                ctx.fail(f"{option.opts[0]} takes one value, but was given {times} times.")
+        return super().parse_args(ctx, args)
 
 
 def _version(wanted: bool) -> None:
@@ -34,6 +49,9 @@ def build_app() -> typer.Typer:
     app.callback()(_root)
     for module in (fit, check, answers, methods, bench):
         module.register(app)
+    for group in (app, *(info.typer_instance for info in app.registered_groups if info.typer_instance)):
+        for command in group.registered_commands:
+            command.cls = _Command
     return app
 
 
@@ -48,6 +66,12 @@ def run() -> None:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    # Standard output may be the result itself, so there a full disk is still an error.
+    with redirect_stdout(forgiving(sys.stdout, BrokenPipeError)), redirect_stderr(forgiving(sys.stderr)):
+        _dispatch(arguments)
+
+
+def _dispatch(arguments: list[str] | None) -> None:
     try:
         build_app()(arguments, prog_name="tailwise")
     except UserError as error:

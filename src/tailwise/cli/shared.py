@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 Run = Annotated[Path, Argument(help="The folder that fit wrote.")]
 Device = Annotated[str, Option(help="auto, cpu, mps, cuda or cuda:N.")]
+Force = Annotated[bool, Option("--force", help="Replace a file that this command did not write, or that was changed.")]
 
 
 def open_model(run: Path, device: str, *inputs: Path) -> "Model":

@@ -7,18 +7,22 @@ from typing import Any
 
 from tqdm import tqdm  # tqdm.auto warns in a notebook that lacks ipywidgets
 
+from tailwise.core.streams import forgiving
+
 log = logging.getLogger("tailwise")
 
 
 def progress(description: str, total: int | None, unit: str = "image", initial: int = 0) -> Any:
     """A bar with the time left. Short jobs show none, and a log file gets a line only now and then."""
+    stream = forgiving(sys.stderr)
     return tqdm(
+        file=stream,
         desc=description,
         total=total,
         unit=unit,
         initial=initial,
         delay=1,
-        mininterval=0.2 if sys.stderr.isatty() or "ipykernel" in sys.modules else 10,
+        mininterval=0.2 if stream.isatty() or "ipykernel" in sys.modules else 10,
         maxinterval=30,
         leave=False,
         disable=not _speaks(),
@@ -40,4 +44,4 @@ def _speaks() -> bool:
 
 class _AboveBars(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        tqdm.write(record.getMessage(), file=sys.stderr)
+        tqdm.write(record.getMessage(), file=forgiving(sys.stderr))

@@ -14,12 +14,14 @@ import numpy as np
 
 from tailwise.core.errors import UserError
 from tailwise.core.files import atomic_path
+from tailwise.core.outputs import Output, claim
 from tailwise.data.formats import IMAGE_SUFFIXES
 from tailwise.data.limits import MAX_WORKBOOK_BYTES, limit_rows
 
 Rows = Iterator[list[str]]
 HeaderScore = Callable[[Sequence[str]], int]  # how much a row looks like the header; 0 for not at all
 
+UNCOMPUTED = "\0formula"  # stands for an Excel formula whose value is not in the file; no cell can hold this text
 _HEADER_SEARCH = 50  # rows of titles and notes that may stand above the header
 _FORMULA = re.compile(r"'*(?:\s*[=+\-@＝＋－＠]|[\t\r])")
 _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
@@ -30,33 +32,25 @@ def csv_line(cells: Iterable[object]) -> bytes:
     return (",".join(map(_written, cells)) + "\n").encode("utf-8", "backslashreplace")
 
 
-def write_csv(
-    path: Path, header: Sequence[str], rows: Iterable[Iterable[object]], *, for_editing: bool = False
-) -> None:
-    """Write a whole table or none. A table `for_editing` never replaces one that has been filled in, and its
-    non-ASCII text is marked as UTF-8, so that Excel saves it back intact."""
+def csv_content(header: Sequence[str], rows: Iterable[Iterable[object]], *, for_editing: bool = False) -> bytes:
+    """In a table `for_editing`, non-ASCII text is marked as UTF-8, so that Excel saves it back intact."""
     content = b"".join(map(csv_line, itertools.chain([header], rows)))
-    prepare_output(path, keep_labels=for_editing)
+    return b"\xef\xbb\xbf" + content if for_editing and not content.isascii() else content
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+    """Write a whole table or none. This is for a run's own files; a path that the user names needs `claim_table`."""
     with atomic_path(path) as partial:
-        partial.write_bytes(b"\xef\xbb\xbf" + content if for_editing and not content.isascii() else content)
+        partial.write_bytes(csv_content(header, rows))
 
 
-def prepare_output(path: Path, inputs: Iterable[str] = (), *, keep_labels: bool = True) -> None:
-    """Refuse a path that a CSV file should not go to, and create its folder. Call it before any long work."""
-    if path.is_dir():
-        raise UserError(f"{path} is a folder. Give a file name, such as {path / 'table.csv'}.")
+def claim_table(path: Path, kind: str, inputs: Iterable[str] = (), *, force: bool = False) -> Output:
+    """As `claim`. Not even `force` writes a table over its own input, or under the name of another format."""
     if path.suffix.lower() in (".xlsx", ".parquet") or path.suffix.lower()[1:] in IMAGE_SUFFIXES:
         raise UserError(f"The table is written as CSV. Name it {path.with_suffix('.csv')}.")
-    if path.exists() and not path.is_file():
-        raise UserError(f"{path} is not an ordinary file.")
     if path.exists() and any(Path(name).is_file() and path.samefile(name) for name in set(inputs)):
         raise UserError(f"{path} is the table of images itself. Write to another file.")
-    if keep_labels and path.exists() and _holds_labels(path):
-        raise UserError(f"{path} holds labels, which would be lost. Write to another file, or delete this one first.")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise UserError(f"Cannot create the folder {path.parent}: {error.strerror}.") from None
+    return claim(path, kind, force=force)
 
 
 def read_csv(path: Path, score: HeaderScore) -> tuple[int, Rows]:
@@ -92,7 +86,8 @@ def read_workbook(path: Path, score: HeaderScore) -> tuple[int, Rows]:
                 titles = ", ".join(repr(sheet.title) for sheet, _ in tables)
                 raise UserError(f"{path} has a table on several sheets ({titles}). Save each as a file of its own.")
             sheet, line = tables[0]
-            rows = list(_sheet_rows(sheet))
+            formulas = openpyxl.load_workbook(file, read_only=True)[sheet.title]
+            rows = list(_sheet_rows(sheet, formulas))
             _fill_merged(sheet, rows, line)
             return line, iter(rows[line - 1 :])
     except UserError:
@@ -110,19 +105,6 @@ def cell_text(value: object) -> str:
     if isinstance(value, datetime.datetime):
         return value.isoformat(" ").removesuffix(" 00:00:00")
     return value.decode("utf-8", "surrogateescape") if isinstance(value, bytes) else str(value)
-
-
-def _holds_labels(path: Path) -> bool:
-    """Whether a person's work may be in the file: a filled `label` column in anything but our own predictions."""
-    try:
-        _, rows = read_csv(path, lambda row: "label" in [cell.strip().lower() for cell in row])
-        header = [cell.strip().lower() for cell in next(rows, [])]
-        if "label" not in header or header[:4] == ["path", "label", "confidence", "error"]:
-            return False
-        at = header.index("label")
-        return any("".join(row[at : at + 1]).strip() for row in rows)
-    except UserError:  # not something that we wrote
-        return True
 
 
 def _written(cell: object) -> str:
@@ -162,15 +144,21 @@ def _csv_rows(path: Path, separator: str, strict: bool) -> Rows:
             raise UserError(f"{path} row {done + 1} is not valid CSV ({error}). Check its quotation marks.") from None
 
 
-def _sheet_rows(sheet: Any) -> Rows:
-    sheet.reset_dimensions()  # many programs record a wrong size
-    for line, row in enumerate(sheet.iter_rows(), 1):
+def _sheet_rows(sheet: Any, formulas: Any = None) -> Rows:
+    """openpyxl reads either values or formulas. `formulas` is the same sheet, read the second way."""
+    views = [sheet] if formulas is None else [sheet, formulas]
+    for view in views:
+        view.reset_dimensions()  # many programs record a wrong size
+    for line, rows in enumerate(zip(*(view.iter_rows() for view in views), strict=True), 1):
         if line > 2**20:
             raise ValueError("more rows than a sheet can hold")
-        yield [_shown(cell) for cell in row[:256]]
+        yield list(map(_shown, *(row[:256] for row in rows)))
 
 
-def _shown(cell: Any) -> str:
+def _shown(cell: Any, written: Any = None) -> str:
+    # A formula that was computed, and gave empty text, has the type "str".
+    if written is not None and written.data_type == "f" and cell.value is None and cell.data_type != "str":
+        return UNCOMPUTED
     text = _unescaped(cell_text(cell.value))
     if cell.data_type == "n" and text.isdigit() and set(cell.number_format) == {"0"}:
         return text.zfill(len(cell.number_format))  # the number 7, displayed as 007

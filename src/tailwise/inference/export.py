@@ -5,7 +5,6 @@ import json
 import logging
 import warnings
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from tailwise.core.errors import TrainingError, UserError
-from tailwise.core.files import atomic_path
+from tailwise.core.outputs import Output
 from tailwise.data.pixels import SCALING_RULE
 
 VERSION = 1
@@ -35,8 +34,10 @@ class _Probabilities(nn.Module):
         return (self.network(pixels) / self.temperature).softmax(dim=1)
 
 
-def export_onnx(network: nn.Module, classes: list[str], temperature: float, pixels: np.ndarray, out: Path) -> float:
-    """Write `out` only if it agrees with `network` on `pixels`, real images. Returns the largest gap in probability."""
+def export_onnx(
+    network: nn.Module, classes: list[str], temperature: float, pixels: np.ndarray, output: Output
+) -> float:
+    """Write it only if it agrees with `network` on `pixels`, real images. Returns the largest gap in probability."""
     if missing := [name for name in ("onnx", "onnxruntime", "onnxscript") if find_spec(name) is None]:
         raise UserError(f"Export needs more packages. Run: pip install {' '.join(missing)}")
     import onnx
@@ -57,8 +58,7 @@ def export_onnx(network: nn.Module, classes: list[str], temperature: float, pixe
     gap = float(np.abs(np.concatenate([session.run(None, {"pixels": part})[0] for part in batches]) - expected).max())
     if not gap <= TOLERANCE:
         raise TrainingError(f"The exported model's probabilities are off by up to {gap:.3g}, so it was not written.")
-    with atomic_path(out) as partial:
-        partial.write_bytes(content)
+    output.write(content)
     return gap
 
 

@@ -15,9 +15,10 @@ from filelock import FileLock, Timeout
 from tailwise.core import ranks
 from tailwise.core.errors import UserError
 from tailwise.core.files import read_json, write_json
+from tailwise.core.outputs import Output, hidden_beside
 from tailwise.core.progress import log, progress
 from tailwise.data.catalog import Catalog
-from tailwise.data.sheets import csv_line, prepare_output
+from tailwise.data.sheets import csv_line
 
 COLUMNS = ("path", "label", "confidence", "error")
 SAVE_SECONDS = 5.0  # the most work that a kill can lose, besides one batch
@@ -36,28 +37,32 @@ class Written:
 
 
 def write_predictions(
-    catalog: Catalog, out: Path, identity: str, predict: Predict, extra: Sequence[str] = (), *, strict: bool = False
+    catalog: Catalog,
+    output: Output,
+    identity: str,
+    predict: Predict,
+    extra: Sequence[str] = (),
+    *,
+    strict: bool = False,
 ) -> Written:
-    """Write one row per image of `catalog`. `out` appears only once it is whole.
+    """Write one row per image of `catalog`. The table appears only once it is whole.
 
     `predict` gets the rows that remain. For each batch of them, in order, it yields the columns `label`, `confidence`,
     `error` and those named in `extra`; where there is an error, the others are left empty. `identity` must change with
     anything that changes the predictions: rows of an interrupted job are kept only if it and their files are the same.
     Under torchrun each process writes a share of the rows, and the first joins them.
     """
-    prepare_output(out, catalog.sources)
     rank, count = ranks.rank(), ranks.count()
     share = range(len(catalog) * rank // count, len(catalog) * (rank + 1) // count)
-    stems = [f".{out.name}", *(f".{out.name}.{number}" for number in range(1, count))]
-    with _locked(out, out.with_name(f"{stems[rank]}.lock")):
-        parts = [_Part(out, stem) for stem in stems]
+    parts = [_Part(output.path, number) for number in range(count)]
+    with _locked(output.path, parts[rank].lock):
         header = [*COLUMNS, *extra]
         _Writer(catalog.take(share) if count > 1 else catalog, parts[rank], identity, header, strict).write(predict)
         ranks.highest(0)
         written = sum((part.written() for part in parts), Written())
         ranks.highest(0)  # every process has read the notes
         if rank == 0:
-            _join(parts, out)
+            _join(parts, output)
             if written.errors:
                 log.warning("%d of %d images could not be read: see the `error` column.", written.errors, written.rows)
         ranks.highest(0)
@@ -82,23 +87,22 @@ def _locked(out: Path, path: Path) -> Iterator[None]:
 class _Part:
     """One process's rows so far, and beside them a note of how many are safely on disk."""
 
-    def __init__(self, out: Path, stem: str) -> None:
-        self.out, self.rows, self.note = out, out.with_name(f"{stem}.unfinished"), out.with_name(f"{stem}.resume")
+    def __init__(self, out: Path, rank: int) -> None:
+        self.out = out
+        self.rows, self.note, self.lock = (hidden_beside(out, f"-{rank}.{end}") for end in ("rows", "resume", "lock"))
 
     def written(self) -> Written:
         state = read_json(self.note)
         return Written(state["rows"], state["errors"])
 
 
-def _join(parts: list[_Part], out: Path) -> None:
+def _join(parts: list[_Part], output: Output) -> None:
     with parts[0].rows.open("ab") as whole:  # after a kill here, resuming cuts the first part back to its own rows
         for part in parts[1:]:
             with part.rows.open("rb") as file:
                 file.readline()  # its header
                 shutil.copyfileobj(file, whole)
-        whole.flush()
-        os.fsync(whole.fileno())
-    parts[0].rows.replace(out)
+    output.publish(parts[0].rows)
     for part in parts:
         part.rows.unlink(missing_ok=True)
         part.note.unlink()

@@ -6,10 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from tailwise.core.errors import UserError
-from tailwise.core.files import read_json, write_json
-from tailwise.report.page import write_page
+from tailwise.core.files import copy_beside, read_json, write_json
+from tailwise.core.outputs import claim, hidden_beside
+from tailwise.core.progress import log
+from tailwise.core.run_files import REPORT
+from tailwise.report.page import render_page
 
-FINDINGS, REPORT = "findings.json", "report.html"
+FINDINGS = "findings.json"
 VERSION = 1
 
 
@@ -28,9 +31,15 @@ def load_findings(run: Path) -> dict[str, Any]:
     return findings
 
 
-def write_report(run: Path) -> Path:
-    write_page(load_findings(run), run / REPORT)
-    return run / REPORT
+def write_report(run: Path, *, force: bool = False) -> Path:
+    path, page = run / REPORT, render_page(load_findings(run))
+    # Runs of version 0.1.0 have no note, nor do copies made without the hidden files, so an edit cannot be ruled out.
+    if not force and path.is_file() and not hidden_beside(path).exists():
+        if path.read_bytes() != page:
+            log.info("The earlier page is kept as %s.", copy_beside(path, path))
+        force = True
+    claim(path, "report", force=force).write(page)
+    return path
 
 
 def sample_images(run: Path) -> list[bytes]:

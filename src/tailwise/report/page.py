@@ -1,10 +1,7 @@
 """Findings -> one HTML file that needs no network, no script and no other file."""
 
 from importlib.resources import files
-from pathlib import Path
 from typing import Any
-
-from tailwise.core.files import atomic_path
 
 
 def percent(share: float) -> str:
@@ -17,7 +14,7 @@ def percent(share: float) -> str:
     return f"{share:.{0 if share == 0 or share >= 0.0995 else 1 if share >= 0.00995 else 2}%}"
 
 
-def write_page(findings: dict[str, Any], path: Path) -> None:
+def render_page(findings: dict[str, Any]) -> bytes:
     import jinja2
 
     environment = jinja2.Environment(
@@ -27,5 +24,4 @@ def write_page(findings: dict[str, Any], path: Path) -> None:
     folder = files("tailwise.report")
     template = environment.from_string((folder / "report.html.jinja").read_text(encoding="utf-8"))
     page = template.render(findings, style=(folder / "report.css").read_text(encoding="utf-8"))
-    with atomic_path(path) as partial:
-        partial.write_text(page, encoding="utf-8", errors="backslashreplace")  # file names need not be valid Unicode
+    return page.encode("utf-8", "backslashreplace")  # file names need not be valid Unicode

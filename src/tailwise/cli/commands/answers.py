@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 from typer import Argument, Option
 
-from tailwise.cli.shared import Device, Run, open_model
+from tailwise.cli.shared import Device, Force, Run, open_model
 from tailwise.core.files import user_path
 
 Images = Annotated[Path, Argument(help="A folder, searched recursively, or a table with a path column, or one file.")]
@@ -45,10 +45,11 @@ def predict(
         Option(help="balanced: all classes are equally likely. pool: use the estimated mix of IMAGES."),
     ] = "balanced",
     strict: Annotated[bool, Option("--strict", help="Stop at an unreadable image.")] = False,
+    force: Force = False,
     device: Device = "auto",
 ) -> None:
     """Label images, with a confidence and a flag for unfamiliar ones."""
-    open_model(run, device, images).predict_to_csv(images, out, prior, strict=strict)
+    open_model(run, device, images).predict_to_csv(images, out, prior, strict=strict, force=force)
 
 
 def count(
@@ -58,13 +59,14 @@ def count(
     by: Annotated[
         Literal["folder", "group"] | None, Option(help="folder: count each subfolder. group: each group of a table.")
     ] = None,
+    force: Force = False,
     device: Device = "auto",
 ) -> None:
     """Estimate each class's share of the images, with 95% intervals."""
     model = open_model(run, device, images)
     from tailwise.api.count import count  # not the model's method, whose DataFrame would import pandas
 
-    count(model.classifier, model.run, images, by, user_path(out))
+    count(model.classifier, model.run, images, by, user_path(out), force=force)
 
 
 def suggest(
@@ -72,25 +74,26 @@ def suggest(
     pool: Images,
     out: Annotated[Path, Option(help="The CSV file to write. Fill in its labels, then add it to fit.")],
     n: Annotated[int, Option("-n", "--number", min=1, help="How many images to suggest.")] = 100,
+    force: Force = False,
     device: Device = "auto",
 ) -> None:
     """List the images most worth labeling next."""
     model = open_model(run, device, pool)
     from tailwise.api.suggest import suggest
 
-    suggest(model.classifier, model.run, pool, n, user_path(out))
+    suggest(model.classifier, model.run, pool, n, user_path(out), force=force)
 
 
-def report(run: Run) -> None:
+def report(run: Run, force: Force = False) -> None:
     """Write RUN/report.html again, and print its path."""
     from tailwise.report.findings import write_report
 
-    print(write_report(user_path(run)))
+    print(write_report(user_path(run), force=force))
 
 
-def export(run: Run, out: Annotated[Path, Option(help="The .onnx file to write.")]) -> None:
+def export(run: Run, out: Annotated[Path, Option(help="The .onnx file to write.")], force: Force = False) -> None:
     """Write the model as ONNX, checked against the original."""
-    open_model(run, "cpu").export(out)
+    open_model(run, "cpu").export(out, force=force)
 
 
 def register(app: typer.Typer) -> None:

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from tailwise.cli.shared import Force
 from tailwise.core.errors import TrainingError, UserError
 
 RUNS = Path("bench-runs")
@@ -104,23 +105,22 @@ def table(
     metric: Annotated[str, typer.Option(help="The grid's: top1 or recall.")] = "top1",
     head: Annotated[str, typer.Option(help="final (the method's own), standard or posthoc.")] = "final",
     published: Annotated[bool, typer.Option(help="Show the paper's figures beside the measured ones.")] = True,
+    force: Force = False,
 ) -> None:
     """Tabulate runs beside the published figures, one table for each protocol."""
     from tailwise.bench.results import find_results
     from tailwise.bench.table import View, narrowed, render
-    from tailwise.core.files import atomic_path
-    from tailwise.data.sheets import prepare_output
+    from tailwise.data.sheets import claim_table
 
+    output = claim_table(out, "bench table", force=force) if out else None
     form = form or _FORMATS.get(out.suffix.lower() if out else "", "markdown")
     view = View(rule=grid, metric=metric, head=head, published=published)
     cells = [name for names in cell or () for name in names.split(",")]
     text = render(narrowed(find_results(folders or [RUNS]), cells, method or ()), form, view)
-    if out is None:
+    if output is None:
         print(text, end="")
-        return
-    prepare_output(out, keep_labels=form == "csv")
-    with atomic_path(out) as partial:
-        partial.write_bytes(text.encode())
+    else:
+        output.write(text.encode())
 
 
 def figures(
@@ -132,10 +132,11 @@ def figures(
         typer.Option("--method", "--methods", help="Methods to draw, with commas. Default: the paper's."),
     ] = None,
     baseline: Annotated[str, typer.Option(help="What Figure 1's gains are measured from.")] = "fixmatch+daso",
+    force: Force = False,
 ) -> None:
     """Draw the paper's Figures 1, 3, 4 and 5 from runs."""
     from tailwise.bench.figures import draw_all
     from tailwise.bench.results import find_results
 
-    for path in draw_all(find_results(folders or [RUNS]), out, form, method or (), baseline):
+    for path in draw_all(find_results(folders or [RUNS]), out, form, method or (), baseline, force=force):
         typer.echo(path)
