@@ -77,7 +77,7 @@ def test_degenerate_jobs(tmp_path):
 
 def test_filled_in_suggestions_join_the_labels(tmp_path, caplog):
     put(tmp_path / "pool.csv", b"path,group\nall/6.png,north\nall/7.png,south")
-    put(tmp_path / "next.csv", b"path,label,guess,reason\nall/6.png,new,a,rare\nall/7.png,,a,rare\nall/y.png,,a,")
+    put(tmp_path / "next.csv", b"path,label,guess,reason\nall/6.png,new,a,rare\nall/7.png,,a,rare\nall/y.png,,a,b")
     dataset = gather(["val", "next.csv"], "pool.csv")
     assert dataset.classes == ["a", "b", "c", "new"]
     assert (dataset.labeled.chosen, dataset.labeled.groups[-1]) == ([False] * 4 + [True], "north")

@@ -36,8 +36,9 @@ def fit(
 ) -> "Model":
     """Train a classifier, save it with its report in the folder `out`, and return it.
 
-    `labeled` and `val` are class folders or label tables, one or a list; `unlabeled` is the pool. The other arguments
-    are the options of `tailwise fit`; `set` takes a mapping such as `{"acr.tau": 1}`. Bad input raises `UserError`.
+    `labeled` and `val` are class folders or label tables, and `unlabeled` is the pool; each is one or a list. The
+    other arguments are the options of `tailwise fit`; `set` takes a mapping such as `{"acr.tau": 1}`. Bad input raises
+    `UserError`.
     """
     started = time.monotonic()
     show_messages()
@@ -52,7 +53,9 @@ def fit(
         seed=seed,
     )
     settings = Settings(set)
-    require_paths(*(labeled if isinstance(labeled, list | tuple) else [labeled]), unlabeled, val)
+    for sources in (labeled, val):
+        require_paths(*(sources if isinstance(sources, list | tuple) else [sources]))
+    require_paths(unlabeled)  # a list may be of single images, which are skipped if they are missing
     from tailwise.api.dispatch import run_fit  # imports torch, which counts towards the time limit
 
     return run_fit(

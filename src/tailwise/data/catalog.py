@@ -2,9 +2,10 @@
 
 import itertools
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from tailwise.data.limits import UnreadableImage
 from tailwise.data.origins import Files, Memory, Origin
 
 _COLUMNS = ("names", "labels", "groups", "chosen", "sources", "lines", "origins", "locations")
+_FROM_ABOVE = re.compile(r"/|[A-Za-z]:/|\.\./")  # how a path starts that spells out the folders above an image
 
 
 @dataclass(eq=False, repr=False)
@@ -23,7 +25,7 @@ class Catalog:
     names: list[str] = field(default_factory=list)  # relative to what the user gave, with forward slashes
     labels: list[str] = field(default_factory=list)  # "" is unlabeled
     groups: list[str] = field(default_factory=list)  # "" is none
-    chosen: list[bool] = field(default_factory=list)  # from a `suggest` table, so not a random sample
+    chosen: list[bool] = field(default_factory=list)  # picked by `suggest`, so not a random sample
     sources: list[str] = field(default_factory=list)  # the folder or table, as the user wrote it
     lines: list[int] = field(default_factory=list)  # the row that a spreadsheet shows; 0 outside tables
     origins: list[Origin] = field(default_factory=list)
@@ -115,6 +117,20 @@ class Catalog:
             return Path(address).as_posix()
         return Path(os.path.relpath(address, folder.resolve())).as_posix()
 
+    def with_short_names(self) -> "Catalog":
+        """Absolute paths cut to the endings that tell them apart, as a run's files are passed on to other people."""
+        places = {source: os.path.abspath(source) for source in set(self.sources) if source}  # noqa: PTH100
+        endings = _distinct_endings(places.values())
+        sources = {source: endings[place] for source, place in places.items() if Path(source).is_absolute()}
+        long = (row for row, name in enumerate(self.names) if _FROM_ABOVE.match(name))
+        addresses = {row: os.path.normpath(self.address(row) or self.names[row]) for row in long}
+        endings = _distinct_endings(addresses.values())
+        return replace(
+            self,
+            names=[endings[addresses[row]] if row in addresses else name for row, name in enumerate(self.names)],
+            sources=[sources.get(source, source) for source in self.sources],
+        )
+
     def where(self, row: int) -> str:
         """The row, in the words of a message."""
         source, name = self.sources[row], self.names[row]
@@ -123,3 +139,15 @@ class Catalog:
         if source:
             return f"{source.rstrip('/')}/{name}"
         return f"image {name}" if isinstance(self.origins[row], Memory) else name
+
+
+def _distinct_endings(paths: Iterable[str]) -> dict[str, str]:
+    """For each path, its last part, with as few folders before it as set it apart from the others."""
+    endings: dict[str, str] = {}
+    alike, depth = set(paths), 0
+    while alike:
+        depth += 1
+        endings |= {path: "/".join(path.split(os.sep)[-depth:]) for path in alike}  # noqa: PTH206
+        uses = Counter(endings[path] for path in alike)
+        alike = {path for path in alike if uses[endings[path]] > 1}
+    return endings

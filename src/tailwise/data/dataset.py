@@ -125,7 +125,7 @@ def separate(labeled: Catalog, pool: Catalog, val: Catalog | None) -> Dataset:
     held_out = val or Catalog()
     has_label = np.array([bool(label) for label in labeled.labels], bool)
     parts = [held_out, labeled.take(has_label), pool, labeled.take(~has_label)]
-    images = Catalog.concat(parts)
+    images = Catalog.concat(parts).with_short_names()
     val_end, labeled_end, pool_end, _ = np.cumsum([len(part) for part in parts]).tolist()
     classes = sorted(set(parts[1].labels))
     index = {name: number for number, name in enumerate(classes)}

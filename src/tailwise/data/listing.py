@@ -8,16 +8,18 @@ import numpy as np
 from PIL import Image
 
 from tailwise.core.errors import UserError
-from tailwise.core.files import existing
+from tailwise.core.files import existing, user_path
 from tailwise.core.progress import log
 from tailwise.data.catalog import Catalog
 from tailwise.data.folders import HIDDEN, list_class_folders, list_folder
+from tailwise.data.formats import IMAGE_SUFFIXES
 from tailwise.data.labels import require_sound_labels, some
 from tailwise.data.limits import limit_rows
 from tailwise.data.origins import Files, Memory
 from tailwise.data.tables import TABLE_SUFFIXES, Finder, read_table
 
 _OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
+_ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar")
 
 
 def list_images(source: Any, *, allow_empty: bool = False) -> Catalog:
@@ -75,11 +77,11 @@ def _list_path(path: Path, labeled: bool) -> Catalog:
         return read_table(path, labeled)
     if path.suffix.lower() in _OTHER_SPREADSHEETS:
         raise UserError(f'{path} is in a format that cannot be read. Save it as .xlsx or as "CSV UTF-8".')
-    if path.suffix.lower() in (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar"):
+    if path.suffix.lower() in _ARCHIVES:
         raise UserError(f"{path} is an archive. Unpack it first.")
     if labeled:
         raise UserError(f"{path} is neither a folder of classes nor a table ({', '.join(TABLE_SUFFIXES)}).")
-    return Catalog.of(Files(path.parent), [path.name], str(path.parent))
+    return Catalog.of(Files(path.parent), [path.name], "")
 
 
 def _list_shards(shards: list[Path], labeled: bool) -> Catalog:
@@ -95,21 +97,33 @@ def _list_shards(shards: list[Path], labeled: bool) -> Catalog:
 
 
 def _list_items(items: list[Any]) -> Catalog:
-    """Each file or image gives one row, found or not, so that results line up with the list."""
+    """Each file or image gives one row, found or not, so that results line up with the list.
+
+    Folders and tables give all of theirs. A missing path that is not named like an image is a mistyped one of those.
+    """
     memory, finder = Memory(items), Finder(Path())
     catalog = Catalog.of(memory, range(len(items)), "")
     expanded = {}
     for row, item in enumerate(items):
         if isinstance(item, str | os.PathLike):
-            path = Path(item)
-            if path.suffix.lower() in TABLE_SUFFIXES or path.is_dir():
-                expanded[row] = list_images(path, allow_empty=True)
+            path = user_path(item)
+            found, suffix = finder.find(str(path)), path.suffix.lower()
+            is_image = (
+                suffix not in (*TABLE_SUFFIXES, *_OTHER_SPREADSHEETS, *_ARCHIVES)
+                if found
+                else suffix[1:] in IMAGE_SUFFIXES
+            )
+            if not is_image or path.is_dir():
+                expanded[row] = list_images(item, allow_empty=True)
+                if not len(expanded[row]) and len(items) > 1:
+                    log.warning("There are no images in %s.%s", item, _ignored(expanded[row]))
             catalog.names[row] = path.as_posix()
-            catalog.origins[row], catalog.locations[row] = finder.find(str(path)) or (finder.files, str(path))
+            catalog.origins[row], catalog.locations[row] = found or (finder.files, str(path))
         elif not isinstance(item, Image.Image | bytes) and not hasattr(item, "__array__"):
             raise UserError(f"Item {row} of the images is a {type(item).__name__}, not a path, PIL image or array.")
     if expanded:
-        return Catalog.concat(expanded[row] if row in expanded else catalog.take([row]) for row in range(len(items)))
+        catalog = Catalog.concat(expanded[row] if row in expanded else catalog.take([row]) for row in range(len(items)))
+        limit_rows(len(catalog), "The list of images")
     return catalog
 
 

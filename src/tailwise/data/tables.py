@@ -15,7 +15,7 @@ from tailwise.data.catalog import Catalog
 from tailwise.data.labels import clean_label, some
 from tailwise.data.limits import limit_rows
 from tailwise.data.origins import PARQUET_ROW, Files, Origin, ParquetImages
-from tailwise.data.sheets import cell_text, read_csv, read_workbook
+from tailwise.data.sheets import UNCOMPUTED, cell_text, read_csv, read_workbook
 
 _READERS = dict.fromkeys((".csv", ".tsv", ".tab", ".txt"), read_csv) | dict.fromkeys((".xlsx", ".xlsm"), read_workbook)
 TABLE_SUFFIXES = (*_READERS, ".parquet")
@@ -23,9 +23,16 @@ _HEADINGS = {  # in order of preference, without case, spaces or underscores
     "path": ("path", "filepath", "imagepath", "filename", "file", "image"),
     "label": ("label", "labels", "class", "classname", "finelabel"),
     "group": ("group",),
-    "guess": ("guess",),
-    "reason": ("reason",),
+    **{name: (name,) for name in ("guess", "reason", "confidence", "error", "unfamiliar")},  # in tailwise's own tables
 }
+# A row that is pasted under another header can be told only by what it holds.
+_SUGGESTION_HEADER = ("path", "label", "guess", "reason", "group")
+_SUGGESTION_REASON = re.compile(
+    r"unlike anything labeled: |may be .+, a rare class with \d"
+    r"|could be .+ \(\d+%\) or |adds variety to .+, which has \d"
+)
+_PREDICTION_CELLS = re.compile(r"(0[.,]\d+|1(\.0)?)\|\|(true|false)", re.IGNORECASE)  # confidence|error|unfamiliar
+_ESCAPED_BYTE = re.compile(r"\\u(dc[89a-f][0-9a-f])")  # how `csv_line` writes a byte of a name that is not UTF-8
 
 
 def read_table(path: Path, labeled: bool) -> Catalog:
@@ -92,44 +99,80 @@ def _require_columns(path: Path, header: Sequence[str], roles: Iterable[str]) ->
             raise UserError(f"{path} has two columns named {header[columns[role]]!r}. Rename one.")
 
 
+class _Layout:
+    """Where a header puts things."""
+
+    def __init__(self, path: Path, header: Sequence[str], labeled: bool) -> None:
+        _require_columns(path, header, ["path", "label"] if labeled else ["path"])
+        self.header = header
+        self.columns = {role: at for role, at in _columns(header).items() if labeled or role != "label"}
+
+    def cells(self, row: Sequence[str]) -> dict[str, str]:
+        return {role: row[at] for role, at in self.columns.items() if at < len(row)}
+
+    def is_pasted_suggestion(self, row: Sequence[str]) -> bool:
+        """Whether the row is as `suggest` wrote it, under a header that does not fit it."""
+        foreign = self.columns["path"] == 0 and self.columns.get("reason") != 3
+        return foreign and len(row) > 3 and bool(_SUGGESTION_REASON.match(row[3]))
+
+    def is_prediction(self, row: Sequence[str]) -> bool:
+        if "confidence" in self.columns and ("error" in self.columns or "unfamiliar" in self.columns):
+            return bool(self.cells(row).get("confidence", "").strip())
+        return len(row) > 4 and not any(self.header[4:5]) and bool(_PREDICTION_CELLS.fullmatch("|".join(row[2:5])))
+
+
 def _catalog(path: Path, header: Sequence[str], rows: Iterable[tuple[int, Sequence[str]]], labeled: bool) -> Catalog:
-    _require_columns(path, header, ["path", "label"] if labeled else ["path"])
-    columns, width = _columns(header), len(header)
-    at_path = columns["path"]
-    at_label = columns["label"] if labeled else width  # each row gets an empty cell there
-    at_group = columns.get("group", width)
+    headed, suggestion = _Layout(path, header, labeled), _Layout(path, _SUGGESTION_HEADER, labeled)
     finder, clean = Finder(path.parent), functools.lru_cache(2**16)(clean_label)
-    catalog, missing = Catalog(), []
+    catalog, missing, explained = Catalog(), [], []
     with progress(f"Listing {path}", None, "row") as bar:
         for line, row in rows:
-            if "".join(row[width:]).strip():
-                raise UserError(f"{path} row {line} has more cells than the header. Quote text that holds a separator.")
-            cells = [*row[:width], *[""] * (1 + max(0, width - len(row)))]
-            written, label = cells[at_path], clean(cells[at_label])
-            if not written.strip():
-                if label:
-                    raise UserError(f"{path} row {line} has the label {label!r} but no path.")
-                continue
-            if row == header or row[0].startswith("```"):  # left by pasting tables together, or from a web page
-                continue
+            layout = suggestion if headed.is_pasted_suggestion(row) else headed
+            cells = layout.cells(row)
+            written = _ESCAPED_BYTE.sub(lambda escape: chr(int(escape[1], 16)), cells.get("path", ""))
+            label, group = clean(cells.get("label", "")), clean(cells.get("group", ""))
             found = finder.find(written)
+            if found is None and (row == layout.header or _header_score(row) > 2):  # of a table pasted below
+                headed = _Layout(path, row, labeled)
+                continue
+            _require_sound_row(f"{path} row {line}", row, layout, written, label, group)
+            if not written.strip() or row[0].startswith("```"):  # the fence comes with a table from a web page
+                continue
             name = written.strip().replace("\\", "/")
             if found is None:
                 missing.append(len(catalog))
             origin, location = found or (finder.files, name)
             catalog.names.append(name)
             catalog.labels.append(label)
-            catalog.groups.append(clean(cells[at_group]))
+            catalog.groups.append(group)
+            catalog.chosen.append(any(map(_SUGGESTION_REASON.match, row)))
+            explained.append(all(cells.get(role, "").strip() for role in ("guess", "reason")))
             catalog.lines.append(line)
             catalog.origins.append(origin)
             catalog.locations.append(location)
             bar.update()
             if len(missing) == len(catalog) == 1000:  # no need to try a million more
                 break
-    catalog.chosen = ["guess" in columns and "reason" in columns] * len(catalog)
+    if not any(catalog.chosen):  # the reasons may have been reworded
+        catalog.chosen = explained
     catalog.sources = [str(path)] * len(catalog)
     _refuse_missing(path, catalog, missing)
     return catalog
+
+
+def _require_sound_row(where: str, row: Sequence[str], layout: _Layout, written: str, label: str, group: str) -> None:
+    if UNCOMPUTED in (written, label, group):
+        raise UserError(f"{where} has a formula with no stored value. Open the file in a spreadsheet, and save it.")
+    if label and layout.is_prediction(row):
+        raise UserError(
+            f"{where} is a guess from `tailwise predict`, not a label: a model that is trained or scored on guesses "
+            "looks better than it is. Copy the path and label of only the rows that a person has checked into a new "
+            "table, or let `tailwise suggest` pick images to label. As a list of unlabeled images, the file is fine."
+        )
+    if any(cell.strip() not in ("", UNCOMPUTED) for cell in row[len(layout.header) :]):
+        raise UserError(f"{where} has more cells than the header. Quote text that holds a separator.")
+    if label and not written.strip():
+        raise UserError(f"{where} has the label {label!r} but no path.")
 
 
 def _refuse_missing(path: Path, catalog: Catalog, missing: list[int]) -> None:
@@ -156,7 +199,7 @@ def _read_parquet(path: Path, labeled: bool) -> Catalog:
             header = [name for name in schema.names if name != images]
             _require_columns(path, schema.names, ["path"] * (not images) + ["label"] * labeled)
             wanted = {role: header[at] for role, at in _columns(header).items() if labeled or role != "label"}
-            columns = {role: _parquet_text(path, file, name) for role, name in wanted.items()}
+            columns = {role: _parquet_text(path, file, name, role) for role, name in wanted.items()}
             if not images:
                 rows = enumerate(zip(*columns.values(), strict=True), 1)
                 return _catalog(path, list(columns), rows, labeled)
@@ -174,9 +217,11 @@ def _read_parquet(path: Path, labeled: bool) -> Catalog:
     )
 
 
-def _parquet_text(path: Path, file: Any, name: str) -> list[str]:
+def _parquet_text(path: Path, file: Any, name: str, role: str) -> list[str]:
     """A column as text. Hugging Face stores classes as numbers, with the names in the metadata and -1 for none."""
     if file.schema_arrow.field(name).type.num_fields:
+        if role not in ("path", "label", "group"):  # such as a user's own confidence in each class
+            return [""] * file.metadata.num_rows
         raise UserError(f"The column {name!r} of {path} holds several values a row. Each image takes one.")
     values = file.read([name])[0].to_pylist()
     notes = json.loads((file.schema_arrow.metadata or {}).get(b"huggingface", b"{}"))

@@ -177,10 +177,13 @@ def _pool(advisor: Advisor, catalog: Catalog, warnings: list[str]) -> dict[str, 
     ]
     fresh = rows[~np.array(catalog.chosen, bool)[pool.rows]]
     picks = choose(advisor, pool.features, pool.logits, unfamiliar, fresh, census.mix(), GALLERY)
+    picked = catalog.take(pool.rows[[pick.row for pick in picks]])
+    if len(set(catalog.sources)) > 1:  # two pools may use the same names
+        picked.names = [picked.where(row) for row in range(len(picked))]
     source = "the whole pool" if size == len(catalog) else f"a random {size:,} of the pool's images"
     how = "corrected for the model's errors" if len(advisor.held_out.labels) else "without correction"
     return {
         "mix": mix,
         "mix_basis": f"Estimated from {source}, {how}.",
-        "suggestions": thumbnails(catalog, pool.rows[[pick.row for pick in picks]], [pick.reason for pick in picks]),
+        "suggestions": thumbnails(picked, range(len(picked)), [pick.reason for pick in picks]),
     }

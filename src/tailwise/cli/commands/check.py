@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tailwise.core.errors import UserError
+from tailwise.core.files import require_paths
 
 if TYPE_CHECKING:
     from tailwise.data.check import Check
@@ -22,8 +23,10 @@ def register(app: typer.Typer) -> None:
 
 def check(
     labeled: Annotated[list[Path], typer.Argument(help="Folders with a subfolder per class, or label tables.")],
-    unlabeled: Annotated[Path | None, typer.Option(help="The pool: a folder, a table or a Parquet file.")] = None,
-    val: Annotated[Path | None, typer.Option(help="Labeled images to hold out.")] = None,
+    unlabeled: Annotated[
+        list[Path] | None, typer.Option(help="The pool: a folder, a table or a Parquet file. Repeat it for more.")
+    ] = None,
+    val: Annotated[list[Path] | None, typer.Option(help="Labeled images to hold out. Repeat it for more.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print everything, unshortened, as one object.")] = False,
     strict: Annotated[bool, typer.Option("--strict", help="Fail if any image cannot be read.")] = False,
 ) -> None:
@@ -31,6 +34,7 @@ def check(
     from tailwise.data.check import check as run_check
     from tailwise.data.labels import some
 
+    require_paths(*(unlabeled or ()))
     found = run_check(labeled, unlabeled, val, strict=strict)
     print(json.dumps(dataclasses.asdict(found), indent=2) if as_json else "\n".join(_lines(found)))
     if found.problems:

@@ -9,6 +9,7 @@ import typer
 from typer import Argument, Option
 
 from tailwise.cli.shared import Device
+from tailwise.core.files import require_paths
 
 
 def demo(
@@ -39,8 +40,13 @@ def demo(
 def fit(
     labeled: Annotated[list[Path], Argument(help="Folders with one subfolder per class, or tables of path and label.")],
     out: Annotated[Path, Option(metavar="RUN", help="A new folder for the model, its log and its report.")],
-    unlabeled: Annotated[Path | None, Option(metavar="POOL", help="Unlabeled images, in any class mix.")] = None,
-    val: Annotated[Path | None, Option(metavar="LABELED", help="Held-out images: scored, never trained on.")] = None,
+    unlabeled: Annotated[
+        list[Path] | None, Option(metavar="POOL", help="Unlabeled images, in any class mix. Repeat it for more.")
+    ] = None,
+    val: Annotated[
+        list[Path] | None,
+        Option(metavar="LABELED", help="Held-out images: scored, never trained on. Repeat it for more."),
+    ] = None,
     mode: Annotated[
         str | None,
         Option(
@@ -67,6 +73,7 @@ def fit(
     """Train a classifier."""
     from tailwise.api.fit import fit
 
+    require_paths(*(unlabeled or ()))
     try:
         fit(
             labeled,
