@@ -4,15 +4,18 @@ import struct
 import sys
 import zlib
 
+import imagecodecs
 import numpy as np
 import pytest
+import tifffile
 from pictures import encoded, noisy, put
 from PIL import Image, ImageOps
 
+from tailwise.data.choose import choose_decoding
 from tailwise.data.decode import UNREADABLE, content_keys, decode_batches, decode_image, first_copies
+from tailwise.data.decoding import PER_IMAGE
 from tailwise.data.limits import UnreadableImage
 from tailwise.data.listing import list_images
-from tailwise.data.pixels import scale_to_bytes
 
 RAMP = np.tile(np.linspace(0, 1, 16), (16, 1))
 GREY_RAMP = np.repeat(np.rint(RAMP * 255)[..., None], 3, axis=2)
@@ -102,8 +105,8 @@ def test_every_kind_of_png(shared):
     ("white", "dtype", "kind"),
     [
         *[(white, order + "u2", "TIFF") for white in (255, 4095, 65535) for order in "<>"],
-        *[(4095, "<u2", "PNG"), (65535, "<u2", "PPM"), (4095, "i4", "TIFF"), (10**6, "i4", "TIFF")],
-        *[(1, "f4", "TIFF"), (255, "f4", "TIFF"), (1e9, "f4", "TIFF")],
+        *[(4095, "<u2", "PNG"), (65535, "<u2", "PPM"), (4095, "i4", "TIFF"), (2**20, "i4", "TIFF")],
+        *[(1, "f4", "TIFF"), (255, "f4", "TIFF"), (2**30, "f4", "TIFF")],
     ],
 )
 def test_deep_grey_ramps_run_from_black_to_white(white, dtype, kind):
@@ -115,13 +118,14 @@ def test_deep_colour_is_not_darkened(white):
     values = np.rint(np.dstack([RAMP, RAMP.T, RAMP / 2]) * white)
     files = [colour_tiff(values, order, deflate) for order in "<>" for deflate in (False, True)]
     for data in [*files, png(16, 16, 16, 2, [row.astype(">u2").tobytes() for row in values])]:
-        assert distance(decode_image(data, 16), values / white * 255).max() <= 0.51
+        assert distance(decode_image(data, 16), values / white * 255).max() < 1
 
 
-@pytest.mark.parametrize(("dtype", "white"), [("u2", 4095), ("i2", 4095), ("u4", 4e9), ("f2", 1), ("f4", 1), ("f8", 1)])
+@pytest.mark.parametrize(
+    ("dtype", "white"), [("u2", 4095), ("i2", 4095), ("u4", 2**32 - 1), ("f2", 1), ("f4", 1), ("f8", 1)]
+)
 @pytest.mark.parametrize("layout", ["minisblack", "miniswhite", "contig", "separate"])
 def test_scientific_tiffs(dtype, white, layout):
-    tifffile = pytest.importorskip("tifffile")
     colour = np.dstack([RAMP, RAMP.T, RAMP / 2])
     stored = {"minisblack": RAMP, "miniswhite": 1 - RAMP, "contig": colour, "separate": colour.transpose(2, 0, 1)}[
         layout
@@ -145,8 +149,9 @@ def test_scientific_tiffs(dtype, white, layout):
         ([2048, 2048], [128, 128]),
     ],
 )
-def test_scaling_rule_on_worked_values(values, expected):
-    assert distance(scale_to_bytes(np.array([values]))[0], expected).max() <= (127 < expected[-1] < 129)
+def test_older_models_keep_the_per_image_rule(values, expected):
+    (batch,) = decode_batches(list_images([np.array([values] * len(values))]), len(values), 1, PER_IMAGE)
+    assert distance(batch.pixels[0, 0, :, 0], expected).max() <= (127 < expected[-1] < 129)
 
 
 @pytest.mark.parametrize(("ink", "background"), [(0, 255), (255, 0)])
@@ -178,6 +183,70 @@ def test_heic():
     assert distance(decode_image(buffer.getvalue(), 8), (204, 51, 102)).max() <= 4
 
 
+def look_up_table(first, bits, entries):
+    table = pytest.importorskip("pydicom").Dataset()
+    table.add_new("LUTDescriptor", "US", [len(entries), first, bits])
+    table.add_new("LUTData", "US", entries)
+    return [table]
+
+
+def test_dicom_look_up_tables_and_sigmoid():
+    def levels(**fields):
+        return decode_image(dicom(np.array([[0, 100], [200, 399]], np.uint16), **fields), 2)[..., 0].ravel().tolist()
+
+    steps = [0] * 50 + [51] * 100 + [204] * 150 + [255] * 100
+    assert levels(VOILUTSequence=look_up_table(0, 8, steps)) == [0, 51, 204, 255]
+    twelve_bits = look_up_table(100, 12, [step * 4095 // 255 for step in steps])
+    assert levels(VOILUTSequence=twelve_bits, RescaleSlope=1, RescaleIntercept=100) == [0, 51, 204, 255]
+    # 255 / (1 + exp(-4 (x - 150) / 200))
+    assert levels(WindowCenter=150, WindowWidth=200, VOILUTFunction="SIGMOID") == [12, 69, 186, 253]
+
+
+@pytest.mark.parametrize("groups", ["SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"])
+def test_dicom_window_of_the_first_frame(groups):
+    group, window, rescale = (pytest.importorskip("pydicom").Dataset() for _ in range(3))
+    window.update({"WindowCenter": 40, "WindowWidth": 400})
+    rescale.update({"RescaleSlope": 1, "RescaleIntercept": -1024})
+    group.update({"FrameVOILUTSequence": [window], "PixelValueTransformationSequence": [rescale]})
+    frames = np.array([[[0, 864], [1064, 1264]], [[9, 9], [9, 9]]], np.uint16)
+    assert decode_image(dicom(frames, **{groups: [group]}), 2)[..., 0].tolist() == [[0, 0], [128, 255]]
+
+
+def test_dicom_without_a_window_is_scaled_in_the_modalitys_units():
+    units = np.rint(RAMP * 2000 - 1000)
+    scans = [
+        dicom(
+            ((units - intercept) / slope).astype(np.int16),
+            Modality="CT",
+            RescaleSlope=slope,
+            RescaleIntercept=intercept,
+        )
+        for slope, intercept in ((1, 0), (1, -1024), (0.5, -1000))
+    ]
+    decoding = choose_decoding(list_images(scans))
+    assert decoding.scales == (("DICOM CT", -1024, 1024),)
+    for scan in scans:
+        assert np.array_equal(decode_image(scan, 16, decoding)[..., 0], (units + 1024) // 8)
+
+
+@pytest.mark.parametrize("kind", ["binary PPM", "plain PPM", "jp2", "j2k", "grey with opacity"])
+def test_twelve_bits_in_sixteen_bit_colour_files(kind):
+    values = np.rint(np.dstack([RAMP, RAMP.T, RAMP / 2]) * 4095).astype(np.uint16)
+    if kind == "binary PPM":
+        data = b"P6 16 16 65535\n" + values.astype(">u2").tobytes()
+    elif kind == "plain PPM":
+        data = b"P3 16 16 65535\n" + " ".join(map(str, values.ravel())).encode()
+    elif kind == "grey with opacity":
+        values = values[..., :1]
+        data = png(
+            16, 16, 16, 4, [row.astype(">u2").tobytes() for row in np.dstack([values, np.full((16, 16), 65535)])]
+        )
+    else:
+        data = imagecodecs.jpeg2k_encode(values, level=0, codecformat=kind)
+    assert distance(decode_image(data, 16), values / 4095 * 255).max() < 1
+    assert np.array_equal(decode_image(data, 16, PER_IMAGE), Image.open(io.BytesIO(data)).convert("RGB"))
+
+
 def test_dicom_follows_the_files_window_and_polarity():
     values = np.rint(RAMP * 4095).astype(np.uint16)
     assert distance(decode_image(dicom(values), 16), GREY_RAMP).max() <= 1
@@ -189,16 +258,15 @@ def test_dicom_follows_the_files_window_and_polarity():
 
 
 @pytest.mark.parametrize(
-    ("module", "data", "extra"),
+    ("module", "data", "package"),
     [
-        ("pillow_heif", b"\0\0\0\x18ftypheic" + bytes(40), "heic"),
-        ("pydicom", bytes(128) + b"DICM", "dicom"),
-        ("tifffile", b"II*\0" + bytes(40), "tiff"),
+        ("pillow_heif", b"\0\0\0\x18ftypheic" + bytes(40), "pillow-heif"),
+        ("pydicom", bytes(128) + b"DICM", "pydicom"),
     ],
 )
-def test_a_missing_extra_is_named(monkeypatch, module, data, extra):
+def test_a_missing_package_is_named(monkeypatch, module, data, package):
     monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(UnreadableImage, match=rf"tailwise\[{extra}\]"):
+    with pytest.raises(UnreadableImage, match=f"pip install {package}$"):
         decode_image(data, 8)
 
 

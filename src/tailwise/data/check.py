@@ -1,6 +1,7 @@
 """What is in a job's data, and what is wrong with it, without training."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,8 +9,10 @@ import numpy as np
 
 from tailwise.core.progress import progress
 from tailwise.data.catalog import Catalog
+from tailwise.data.choose import choose_decoding
 from tailwise.data.dataset import Dataset, notes, separate
 from tailwise.data.decode import decode_batches
+from tailwise.data.decoding import EMPTY, Decoding
 from tailwise.data.labels import label_problems, some
 from tailwise.data.listing import list_images, list_labeled
 
@@ -29,19 +32,24 @@ class Check:
     problems: list[str]  # `fit` refuses the data until these are gone
 
 
-def check(labeled: Any, unlabeled: Any = None, val: Any = None, *, strict: bool = False) -> Check:
-    """Read and decode every image. A source that cannot even be listed raises UserError."""
+def check(
+    labeled: Any, unlabeled: Any = None, val: Any = None, *, strict: bool = False, channels: Sequence[int] | None = None
+) -> Check:
+    """Read and decode every image. A source that cannot be listed, or channels to choose from, raise UserError."""
     given = list_labeled(labeled, check_labels=False)
     held_out = None if val is None else list_labeled(val, check_labels=False)
     problems = label_problems(Catalog.concat([given, held_out or Catalog()]))
     pool = Catalog() if unlabeled is None else list_images(unlabeled, allow_empty=True)
     dataset = separate(given, pool, held_out)
-    damaged, blank = _decode_all(dataset.images)
+    decoding = choose_decoding(Catalog.concat([dataset.labeled, dataset.pool]), channels)
+    damaged, blank = _decode_all(dataset.images, decoding)
     dataset = replace(dataset.drop(damaged), strict=strict)
 
     counts = dict(Counter(dict.fromkeys(dataset.classes, 0) | Counter(dataset.labeled.labels)).most_common())
     present = [count for count in counts.values() if count] or [1]
     found = notes(dataset) + _thin_classes(dataset, counts)
+    if decoding != EMPTY:
+        found.append(decoding.describe())
     if blank:
         found.append(f"Images of one flat colour ({len(blank):,}), which are used as they are: {some(blank)}.")
     if unlabeled is not None and not len(dataset.pool):
@@ -59,17 +67,17 @@ def check(labeled: Any, unlabeled: Any = None, val: Any = None, *, strict: bool 
     )
 
 
-def _decode_all(images: Catalog) -> tuple[dict[int, str], list[str]]:
+def _decode_all(images: Catalog, decoding: Decoding) -> tuple[dict[int, str], list[str]]:
     damaged, blank = {}, []
     with progress("Decoding", len(images)) as bar:
-        for rows, pixels, errors in decode_batches(images, 32, 256):
-            flat = (pixels == pixels[:, :1, :1]).all(axis=(1, 2, 3))
-            for row, error, is_flat in zip(rows.tolist(), errors, flat, strict=True):
+        for batch in decode_batches(images, 32, 256, decoding):
+            flat = (batch.pixels == batch.pixels[:, :1, :1]).all(axis=(1, 2, 3))
+            for row, error, is_flat in zip(batch.rows.tolist(), batch.errors, flat, strict=True):
                 if error:
                     damaged[row] = error
                 elif is_flat:
                     blank.append(images.where(row))
-            bar.update(len(rows))
+            bar.update(len(batch.rows))
     return damaged, blank
 
 

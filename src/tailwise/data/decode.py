@@ -7,7 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import nullcontext, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,8 @@ from PIL import Image
 
 from tailwise.core.progress import progress
 from tailwise.data.catalog import Catalog
-from tailwise.data.formats import load_image, open_image
+from tailwise.data.decoding import EMPTY, Decoding
+from tailwise.data.formats import open_image
 from tailwise.data.limits import UnreadableImage
 from tailwise.data.pixels import to_eight_bits
 
@@ -32,17 +33,26 @@ class Decoded(NamedTuple):
     errors: list[str]  # "" where the image is fine
 
 
-def decode_image(data: bytes, size: int) -> np.ndarray:
+def decode_image(data: bytes, size: int, decoding: Decoding = EMPTY) -> np.ndarray:
     """The whole upright frame as uint8 [size, size, 3], or UnreadableImage with the reason."""
-    try:
-        image = open_image(data)
-        least = max(256, size * 3 // 2)
-        image.draft(None, (least, least))  # a big JPEG decodes straight to 1/2, 1/4 or 1/8 of its size
-        with _huge_turn if image.width * image.height > _HUGE_IMAGE else nullcontext():
-            image = to_eight_bits(load_image(image, data))
+    with as_unreadable():
+        opened = open_image(data, decoding)
+        if isinstance(opened, Image.Image):
+            least = max(256, size * 3 // 2)
+            opened.draft(None, (least, least))  # a big JPEG decodes straight to 1/2, 1/4 or 1/8 of its size
+        with _huge_turn if opened.width * opened.height > _HUGE_IMAGE else nullcontext():
+            image = to_eight_bits(opened, decoding)
+            del opened  # its full-size pixels must go within the turn
             if image.size != (size, size):
                 image = image.resize((size, size), Image.Resampling.BICUBIC)
         return np.array(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+@contextmanager
+def as_unreadable() -> Iterator[None]:
+    """Whatever goes wrong with one image becomes UnreadableImage."""
+    try:
+        yield
     except UnreadableImage:
         raise
     except MemoryError:
@@ -51,7 +61,7 @@ def decode_image(data: bytes, size: int) -> np.ndarray:
         raise UnreadableImage(f"cannot be decoded: {' '.join(str(error).split()) or type(error).__name__}") from None
 
 
-def decode_batches(catalog: Catalog, size: int, batch_size: int) -> Iterator[Decoded]:
+def decode_batches(catalog: Catalog, size: int, batch_size: int, decoding: Decoding = EMPTY) -> Iterator[Decoded]:
     """Every row in order, damaged ones included. The next two batches decode while the caller works."""
 
     def decode(start: int) -> Decoded:
@@ -62,7 +72,7 @@ def decode_batches(catalog: Catalog, size: int, batch_size: int) -> Iterator[Dec
             if abandoned.is_set():
                 return
             try:
-                batch.pixels[row - start] = decode_image(catalog.read(row), size)
+                batch.pixels[row - start] = decode_image(catalog.read(row), size, decoding)
             except UnreadableImage as error:
                 batch.errors[row - start] = str(error)
 

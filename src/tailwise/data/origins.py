@@ -15,12 +15,13 @@ from pathlib import Path
 from typing import IO, Any, ClassVar, Protocol
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageFile
 
 from tailwise.core.errors import UserError
 from tailwise.core.files import cache_dir
+from tailwise.data.formats import deep_grey_type, is_deep_grey
 from tailwise.data.limits import MAX_FILE_BYTES, UnreadableImage
-from tailwise.data.pixels import to_eight_bits
+from tailwise.data.pixels import orientation_of, to_eight_bits, upright
 
 PARQUET_ROW = re.compile(r"(.+\.parquet)#(\d+)", re.IGNORECASE)  # how a table names an image inside a Parquet file
 
@@ -64,7 +65,7 @@ class ParquetImages:
     def __init__(self, path: Path) -> None:
         import pyarrow.parquet as pq
 
-        self.path = path.resolve()
+        self.path = path.parent.resolve() / path.name  # a link's target may lack the suffix that tables go by
         with pq.ParquetFile(self.path) as file:
             column = self.find_column(file.schema_arrow)
             sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
@@ -143,6 +144,8 @@ def _scratch_file() -> IO[bytes]:
 class Memory:
     """PIL images, arrays or encoded bytes, by position. Pixels travel as .npy bytes, so one decoder serves all."""
 
+    _lock = threading.Lock()
+
     def __init__(self, images: Any) -> None:
         self.images = images
 
@@ -156,7 +159,18 @@ class Memory:
         image = self.images[key]
         if isinstance(image, bytes):
             return image
+        if isinstance(image, ImageFile.ImageFile) and image.tile and image.fp and image.tell() == 0:
+            # Not loaded, and so not edited. Its file may hold depth and channels that Pillow would drop.
+            with self._lock:
+                image.fp.seek(0)
+                return image.fp.read()
         buffer = io.BytesIO()
-        array = np.asarray(to_eight_bits(image) if isinstance(image, Image.Image) else image)
+        array = _upright_values(image) if isinstance(image, Image.Image) else image
         np.save(buffer, np.ascontiguousarray(array), allow_pickle=False)
         return buffer.getvalue()
+
+
+def _upright_values(image: Image.Image) -> np.ndarray:
+    if not is_deep_grey(image):
+        return np.asarray(to_eight_bits(image))
+    return np.asarray(upright(image, orientation_of(image)), deep_grey_type(image))

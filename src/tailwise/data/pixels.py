@@ -5,15 +5,13 @@ import warnings
 import numpy as np
 from PIL import ExifTags, Image
 
-from tailwise.data.limits import UnreadableImage
+from tailwise.data.decoding import EMPTY, FIRST_THREE, Decoding
+from tailwise.data.raster import EIGHT_BITS, Raster, Samples, channel_numbers, looks_like_opacity, take_channels
+from tailwise.data.scales import apply_scale, choose_scale, measure, scale_per_image
 
-DECODING_VERSION = 1  # raise it when the same file would give other pixels: caches and saved models record it
-SCALING_RULE = (
-    "Values deeper than 8 bits are divided by the first of 1 (floats only), 255, 4095 and 65535 that holds the image's "
-    "largest value. An image that then spans less than half of the grey scale is stretched to half, darker images "
-    "staying darker. An image with values below 0 or above 65535 is stretched from its minimum to its maximum."
-)
-_LEAST_SPAN = 0.5
+DECODING_VERSION = 2  # raise it when the same file would give other pixels: caches and saved models record it
+SCALING_RULE = EMPTY.describe()
+_LEAST_SHARE_ALONE = 1 / 16  # one image may just be dark, so it is stretched only if under 16 grey levels would be left
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -28,67 +26,74 @@ _TURNS = {
 warnings.filterwarnings("ignore", message=".*(EXIF|Metadata Warning|Truncated File Read)", module=r"PIL\.")
 
 
-def to_eight_bits(image: Image.Image) -> Image.Image:
+def to_eight_bits(image: Image.Image | Raster, decoding: Decoding = EMPTY) -> Image.Image:
     """The picture as a viewer shows it, in mode L or RGB."""
-    image.load()
-    turn = _turn(image)
-    if image.mode == "F" or image.mode.startswith("I"):
-        image = Image.fromarray(scale_to_bytes(np.asarray(image)))
+    if isinstance(image, Raster):
+        return upright(_render(image, decoding), image.orientation())
+    orientation = orientation_of(image)
+    if image.format == "TIFF" and image.mode == "RGBA" and not decoding.per_image:
+        band = image.getchannel("A")
+        is_see_through = band.getextrema() != (255, 255) and looks_like_opacity(np.asarray(band))
+        image = _flatten(image) if is_see_through else image.convert("RGB")
     elif image.has_transparency_data:
         image = _flatten(image.convert("RGBA"))
     elif image.mode not in ("L", "RGB"):
         image = image.convert("L" if image.mode == "1" else "RGB")
-    return image if turn is None else image.transpose(turn)
+    if decoding.channels not in ((), FIRST_THREE):
+        numbers = channel_numbers(len(image.getbands()), decoding, is_colour=True)
+        image = _as_image(take_channels(np.asarray(image), numbers))
+    return upright(image, orientation)
 
 
-def from_array(array: np.ndarray) -> Image.Image:
-    """An image from [height, width] or [height, width, 1 to 4 channels] numbers."""
-    if array.ndim == 3 and array.shape[2] == 1:
-        array = array[..., 0]
-    if (
-        array.dtype.kind not in "buif"
-        or not array.size
-        or not (array.ndim == 2 or (array.ndim == 3 and array.shape[2] <= 4))
-    ):
-        raise UnreadableImage(f"an array of {array.dtype} shaped {array.shape} is not height x width x channels")
-    if array.dtype.kind == "b" or array.dtype == np.uint8:
-        return Image.fromarray(array)
-    if array.ndim == 3 and array.shape[2] in (2, 4):  # opacity has a scale of its own
-        opacity = array[..., -1].astype(np.float32) * (255 / (float(array[..., -1].max()) or 1))
-        return Image.fromarray(np.dstack([scale_to_bytes(array[..., :-1]), opacity.round().astype(np.uint8)]))
-    return Image.fromarray(scale_to_bytes(array))
-
-
-def scale_to_bytes(values: np.ndarray) -> np.ndarray:
-    """Apply SCALING_RULE. Dividing keeps brightness comparable between images; stretching keeps faint detail."""
-    is_float = values.dtype.kind == "f"
-    known = values[np.isfinite(values)] if is_float and not np.isfinite(values).all() else values
-    if not known.size:
-        raise UnreadableImage("no pixel is a finite number")
-    low, high = float(known.min()), float(known.max())
-    if low < 0 or high > 65535:
-        darkest, span = (0.0, 1.0) if high > low else (0.5, 0.0)
-    else:
-        white = next(level for level in (1 if is_float else 255, 255, 4095, 65535) if high <= level)
-        darkest, span = low / white, (high - low) / white
-        if 0 < span < _LEAST_SPAN:
-            darkest, span = darkest * (1 - _LEAST_SPAN) / (1 - span), _LEAST_SPAN
-    gain = 255 * span / ((high - low) or 1)
-    result = np.empty(values.shape, np.uint8)
-    for top in range(0, len(values), 256):  # in strips, so that a huge image needs no float copy
-        strip = np.nan_to_num(values[top : top + 256].astype(np.float64), nan=low, neginf=low, posinf=high)
-        result[top : top + 256] = np.rint((strip - low) * gain + 255 * darkest)
-    return result
-
-
-def _turn(image: Image.Image) -> Image.Transpose | None:
+def orientation_of(image: Image.Image) -> int:
     # Not ImageOps.exif_transpose: it also rewrites the metadata, which fails on some cameras' files.
+    image.load()
     if not image.info:
-        return None
+        return 1
     try:
-        return _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+        return image.getexif().get(ExifTags.Base.Orientation, 1)
     except (SyntaxError, ValueError):  # unreadable metadata
-        return None
+        return 1
+
+
+def upright(image: Image.Image, orientation: int) -> Image.Image:
+    return image.transpose(_TURNS[orientation]) if orientation in _TURNS else image
+
+
+def _render(raster: Raster, decoding: Decoding) -> Image.Image:
+    samples = raster.samples(decoding)
+    levels = _grey_levels(raster, samples, decoding)
+    image = _as_image(255 - levels if raster.is_inverted else levels)
+    if samples.opacity is None:
+        return image
+    opacity = samples.opacity
+    if opacity.dtype != np.uint8:  # it has a scale of its own
+        opacity = (opacity.astype(np.float32) * (255 / (float(opacity.max()) or 1))).round().astype(np.uint8)
+    image = image.convert("RGBA")
+    image.putalpha(Image.fromarray(opacity))
+    return _flatten(image)
+
+
+def _grey_levels(raster: Raster, samples: Samples, decoding: Decoding) -> np.ndarray:
+    values = samples.values
+    if raster.kind == EIGHT_BITS:
+        return values * np.uint8(255) if values.dtype == bool else values
+    if decoding.per_image:
+        return scale_per_image(values)
+    scales = {kind: (black, white) for kind, black, white in decoding.scales}
+    planes = raster.by_channel(samples)
+    # An array does not say that it is a stack, so it counts as one if the model knows nothing else of its type.
+    if all(kind in scales for kind, _ in planes) and (raster.is_stack(samples) or raster.kind not in scales):
+        return np.dstack([apply_scale(plane, *scales[kind]) for kind, plane in planes])
+    scale = scales.get(raster.kind) or choose_scale([measure(values, raster.no_data)], _LEAST_SHARE_ALONE)
+    return apply_scale(values, *scale)
+
+
+def _as_image(levels: np.ndarray) -> Image.Image:
+    """One channel is grey, and two are red and green."""
+    if levels.shape[2] == 2:
+        levels = np.dstack([levels, np.zeros_like(levels[..., 0])])
+    return Image.fromarray(levels[..., 0] if levels.shape[2] == 1 else levels)
 
 
 def _flatten(image: Image.Image) -> Image.Image:

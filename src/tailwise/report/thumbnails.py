@@ -9,6 +9,7 @@ from PIL import Image
 
 from tailwise.data.catalog import Catalog
 from tailwise.data.decode import decode_batches
+from tailwise.data.decoding import EMPTY, Decoding
 
 SIZE = 96
 
@@ -19,7 +20,9 @@ def encode(pixels: np.ndarray) -> str:
     return base64.b64encode(buffer.getvalue()).decode()
 
 
-def thumbnails(catalog: Catalog, rows: Any, captions: list[str] | None = None) -> list[dict[str, str]]:
+def thumbnails(
+    catalog: Catalog, rows: Any, captions: list[str] | None = None, decoding: Decoding = EMPTY
+) -> list[dict[str, str]]:
     """`jpeg` is empty for an image that can no longer be read."""
     shown = catalog.take(rows)
     return [
@@ -28,6 +31,6 @@ def thumbnails(catalog: Catalog, rows: Any, captions: list[str] | None = None) -
             "jpeg": "" if error else encode(pixels),
             "caption": captions[row] if captions else "",
         }
-        for batch in decode_batches(shown, SIZE, 64)
-        for row, pixels, error in zip(*batch, strict=True)
+        for batch in decode_batches(shown, SIZE, 64, decoding)
+        for row, pixels, error in zip(batch.rows, batch.pixels, batch.errors, strict=True)
     ]

@@ -14,6 +14,7 @@ from tailwise.core import ranks
 from tailwise.core.progress import progress
 from tailwise.data.catalog import Catalog
 from tailwise.data.decode import UNREADABLE, content_keys, decode_batches
+from tailwise.data.decoding import EMPTY, Decoding
 from tailwise.data.pixels import DECODING_VERSION
 from tailwise.encoders.engine import Engine
 from tailwise.encoders.pretrained import Pretrained
@@ -30,14 +31,14 @@ class Embedded(NamedTuple):
 
 
 class Embedder:
-    def __init__(self, encoder: Pretrained, device: torch.device) -> None:
-        self.encoder = encoder
+    def __init__(self, encoder: Pretrained, device: torch.device, decoding: Decoding = EMPTY) -> None:
+        self.encoder, self.decoding = encoder, decoding
         self.engine = Engine(encoder, device)
         self.computed = 0  # images that were not in the cache
 
     @cached_property
     def cache(self) -> EmbeddingCache:
-        identity = f"{self.encoder.fingerprint()} {self.engine.name} {DECODING_VERSION}"
+        identity = f"{self.encoder.fingerprint()} {self.engine.name} {DECODING_VERSION} {self.decoding}"
         return EmbeddingCache(hashlib.sha256(identity.encode()).digest()[:12], self.encoder.width)
 
     def stream(self, catalog: Catalog) -> Iterator[Embedded]:
@@ -88,7 +89,7 @@ class Embedder:
                 unsaved.clear()
 
         try:
-            for batch in decode_batches(window.take(missing), self.encoder.size, self.engine.batch_size):
+            for batch in decode_batches(window.take(missing), self.encoder.size, self.engine.batch_size, self.decoding):
                 rows = missing[batch.rows]
                 fresh = self.engine(batch.pixels).half().numpy()
                 self.computed += len(rows)
