@@ -1,16 +1,18 @@
 import numpy as np
 import torch
-from pictures import put
+from pictures import encoded, put
 from tiny_backbone import tiny_backbone
 
+from tailwise.data.decode import content_keys
+from tailwise.data.decoding import EMPTY, Decoding
 from tailwise.data.listing import list_images
 from tailwise.encoders.backbones import load_pretrained
 from tailwise.sources import embed
 from tailwise.sources.embed import Embedder
 
 
-def embedder(tmp_path, size=28, seed=0):
-    made = Embedder(load_pretrained(str(tiny_backbone(tmp_path / "model", seed)), size), torch.device("cpu"))
+def embedder(tmp_path, size=28, seed=0, decoding=EMPTY):
+    made = Embedder(load_pretrained(str(tiny_backbone(tmp_path / "model", seed)), size), torch.device("cpu"), decoding)
     made.engine.batch_size = 2
     return made
 
@@ -43,6 +45,22 @@ def test_other_weights_sizes_and_number_formats_do_not_share_entries(tmp_path):
     other_format.engine.name = "float8"
     for other in (embedder(tmp_path, size=42), embedder(tmp_path, seed=1), other_format):
         assert not other.cached(catalog).any()
+
+
+def test_a_file_replaced_after_hashing_is_cached_under_its_new_bytes(tmp_path):
+    catalog, worker = pictures(tmp_path / "a", [0]), embedder(tmp_path)
+    content_keys(catalog)
+    put(tmp_path / "a/00.png", 1)
+    worker.collect(catalog, "")
+    assert worker.cached(pictures(tmp_path / "b", [0, 1])).tolist() == [False, True]
+
+
+def test_each_scale_gives_its_own_embedding(tmp_path):
+    deep = pictures(tmp_path / "deep", [encoded(np.full((8, 8), 1000, np.uint16))])
+    for white, level in ((2048, 125), (4096, 62)):
+        worker = embedder(tmp_path, decoding=Decoding((("uint16", 0, white),)))
+        twin = pictures(tmp_path / "twin", [encoded(np.full((8, 8), level, np.uint8))])
+        assert np.array_equal(worker.collect(deep, "").features, worker.collect(twin, "").features)
 
 
 def test_a_deadline_stops_after_the_least_rows_and_keeps_the_work(tmp_path):

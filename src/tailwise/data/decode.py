@@ -31,6 +31,7 @@ class Decoded(NamedTuple):
     rows: np.ndarray  # consecutive rows of the catalog
     pixels: np.ndarray  # uint8 [rows, size, size, 3]; zero where there is an error
     errors: list[str]  # "" where the image is fine
+    keys: np.ndarray  # content keys of the bytes that were decoded, which may be newer than the catalog's
 
 
 def decode_image(data: bytes, size: int, decoding: Decoding = EMPTY) -> np.ndarray:
@@ -66,13 +67,16 @@ def decode_batches(catalog: Catalog, size: int, batch_size: int, decoding: Decod
 
     def decode(start: int) -> Decoded:
         rows = range(start, min(start + batch_size, len(catalog)))
-        batch = Decoded(np.array(rows), np.zeros((len(rows), size, size, 3), np.uint8), [""] * len(rows))
+        pixels = np.zeros((len(rows), size, size, 3), np.uint8)
+        batch = Decoded(np.array(rows), pixels, [""] * len(rows), np.full(len(rows), UNREADABLE, np.uint64))
 
         def fill(row: int) -> None:
             if abandoned.is_set():
                 return
             try:
-                batch.pixels[row - start] = decode_image(catalog.read(row), size, decoding)
+                data = catalog.read(row)
+                batch.keys[row - start] = _content_key(data)
+                batch.pixels[row - start] = decode_image(data, size, decoding)
             except UnreadableImage as error:
                 batch.errors[row - start] = str(error)
 
@@ -101,7 +105,7 @@ def content_keys(catalog: Catalog) -> np.ndarray:
 
     def fill(row: int) -> None:
         with suppress(UnreadableImage):
-            keys[row] = int.from_bytes(hashlib.sha256(catalog.read(row)).digest()[:8])
+            keys[row] = _content_key(catalog.read(row))
 
     with ThreadPoolExecutor(max(8, _THREADS)) as workers, progress("Reading files", len(catalog)) as bar:
         for start in range(0, len(catalog), 256):
@@ -116,6 +120,10 @@ def first_copies(keys: np.ndarray) -> np.ndarray:
     """For each row, the first row with the same content. An unreadable row is a copy of nothing."""
     _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
     return np.where(keys == UNREADABLE, np.arange(len(keys)), first[inverse])
+
+
+def _content_key(data: bytes) -> int:
+    return int.from_bytes(hashlib.sha256(data).digest()[:8])
 
 
 def _for_each(rows: range, work: Callable[[int], None], workers: ThreadPoolExecutor) -> None:

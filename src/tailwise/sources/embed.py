@@ -13,7 +13,7 @@ import torch
 from tailwise.core import ranks
 from tailwise.core.progress import progress
 from tailwise.data.catalog import Catalog
-from tailwise.data.decode import UNREADABLE, content_keys, decode_batches
+from tailwise.data.decode import content_keys, decode_batches
 from tailwise.data.decoding import EMPTY, Decoding
 from tailwise.data.pixels import DECODING_VERSION
 from tailwise.encoders.engine import Engine
@@ -77,7 +77,7 @@ class Embedder:
         return Embedded(np.arange(len(errors)), features[: len(errors)], errors)
 
     def _fill(self, window: Catalog) -> Iterator[Embedded]:
-        keys = content_keys(window)
+        keys = content_keys(window).copy()
         features, found = self.cache.get(keys)
         missing, errors = np.flatnonzero(~found), [""] * len(window)
         unsaved: list[int] = []
@@ -91,14 +91,14 @@ class Embedder:
         try:
             for batch in decode_batches(window.take(missing), self.encoder.size, self.engine.batch_size, self.decoding):
                 rows = missing[batch.rows]
+                keys[rows] = batch.keys  # a file may have been replaced since it was looked up
                 fresh = self.engine(batch.pixels).half().numpy()
                 self.computed += len(rows)
                 for row, vector, error in zip(rows, fresh, batch.errors, strict=True):
                     errors[row] = error or ("" if np.isfinite(vector).all() else "the backbone's output is not finite")
                     if not errors[row]:
                         features[row] = vector
-                        if keys[row] != UNREADABLE:
-                            unsaved.append(row)
+                        unsaved.append(row)
                 if time.monotonic() > saved_at + _SAVE_EVERY:
                     save()
                     saved_at = time.monotonic()
