@@ -54,4 +54,4 @@ def run_fit(
             record_fit(folder.path, evidence, fitted.dataset, summary, fitted.previews)
         folder.finish(summary)
         ranks.highest(0)  # no process returns before the files are there
-    return Model(fitted.classifier, folder.path)
+    return load(folder.path, device=str(chosen_device))

@@ -49,7 +49,7 @@ class Model:
 
     def evaluate(self, labeled: Any) -> dict[str, Any]:
         """Scores on labeled images. Classes are matched by name; one that the model lacks counts as missed."""
-        return evaluate(self.classifier, labeled)
+        return evaluate(self.classifier, labeled, self.run)
 
     def count(
         self, images: Any, by: str | None = None, out: str | Path | None = None, *, force: bool = False

@@ -71,7 +71,7 @@ class Classifier:
             yield from self._embedder.stream(catalog)
             return
         batch_size, dtype = inference_batch(self.device, 3 * self.size**2), compute_dtype(self.device)
-        for rows, pixels, errors in decode_batches(catalog, self.size, batch_size):
+        for rows, pixels, errors, _ in decode_batches(catalog, self.size, batch_size):
             with autocast(self.device, dtype):
                 features = self.network.features(torch.from_numpy(pixels).to(self.device))
             yield rows, features.cpu().numpy(), errors
