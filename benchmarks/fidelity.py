@@ -56,7 +56,7 @@ def main():
 
     def monitor(trainer):
         features = trainer.encode(test_store)
-        heads = {"balanced": trainer.predict(features), "standard": trainer.learner.average.method.head(features)}
+        heads = {"balanced": trainer.predict(features), "standard": trainer.state.average.method.head(features)}
         return {name: 100 * (logits.argmax(1).cpu().numpy() == truth).mean() for name, logits in heads.items()}
 
     setup = Setup(

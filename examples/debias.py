@@ -12,8 +12,8 @@ class Debias(Part):
 
     @dataclass(frozen=True, kw_only=True)
     class Config:
-        strength: float = setting(0.5, 0)  # 0 is plain FixMatch
-        momentum: float = setting(0.99, 0, 1)  # of the mean prediction
+        strength: float = setting(0.5, 0, help="0 is plain FixMatch")
+        momentum: float = setting(0.99, 0, 1, help="of the mean prediction")
 
     requires = ("fixmatch",)
 

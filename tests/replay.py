@@ -9,7 +9,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from tailwise.training import accelerate
-from tailwise.training.draws import Draw
+from tailwise.training.batch_sampler import Draw
 from tailwise.training.trainer import Trainer
 
 WAITS_FOR_THE_DEVICE = ("_local_scalar_dense", "nonzero", "masked_select", "bincount", "lift_fresh")
@@ -20,10 +20,10 @@ class Replayed(TorchDispatchMode):
         super().__init__()
         self.inputs, self.operations = Draw(*(tensor.clone() for tensor in example)), []
         accelerate.rehearse(step, self.inputs, 1)
-        before = [tensor.clone() for tensor in step.learner.state()]
+        before = [tensor.clone() for tensor in step.state.tensors()]
         with self:
             step(self.inputs)
-        step.learner.load(before)  # capturing runs nothing
+        step.state.load(before)  # capturing runs nothing
         step.totals.zero_()
 
     def __torch_dispatch__(self, function, types, args=(), kwargs=None):

@@ -9,7 +9,7 @@ from PIL import Image
 from tailwise.encoders.image import scratch_encoder
 from tailwise.methods.composite import configure
 from tailwise.sources.pixels import PixelSource
-from tailwise.training.recipe import Engine, Recipe
+from tailwise.training.recipe import EngineConfig, Recipe
 from tailwise.training.trainer import Setup
 
 CLASSES = ["heron", "fox", "007"]
@@ -34,7 +34,7 @@ def toy_setup(method="acr", device="cpu", engine=None, **recipe):
         make_encoder=lambda: scratch_encoder("wrn-10-1", store),
         parts=configure(method),
         recipe=replace(Recipe(steps=40, labeled_batch=8, pool_batch=8), **recipe),
-        engine=engine or Engine(compile="off"),
+        engine=engine or EngineConfig(compile="off"),
     )
 
 

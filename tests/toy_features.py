@@ -9,7 +9,7 @@ from tailwise.core.settings import Settings
 from tailwise.encoders.neck import Neck
 from tailwise.methods.composite import configure
 from tailwise.sources.features import FeatureSource
-from tailwise.training.recipe import Engine, Recipe
+from tailwise.training.recipe import EngineConfig, Recipe
 from tailwise.training.trainer import Setup
 
 LABELED, POOL = (40, 12, 12, 4), (60, 30, 40, 20)
@@ -44,7 +44,7 @@ def feature_setup(method, settings=None, *, labeled=LABELED, pool=POOL, order=(0
         make_encoder=lambda: MixingNeck(source.sample),
         parts=configure(method, Settings(settings), pretrained=True),
         recipe=replace(quick, **recipe),
-        engine=Engine(compile="off", precision="float32"),
+        engine=EngineConfig(compile="off", precision="float32"),
         pretrained=True,
     )
 

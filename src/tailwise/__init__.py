@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from tailwise.core import VERSION
+
 if TYPE_CHECKING:  # for editors
     from tailwise.api.estimator import TailwiseClassifier
     from tailwise.api.fit import fit
@@ -10,7 +12,7 @@ if TYPE_CHECKING:  # for editors
     from tailwise.core.errors import UserError
     from tailwise.data.check import check
 
-__version__ = "0.1.0"
+__version__ = VERSION
 
 # Imported on first use, so that `tailwise --help` does not wait for torch.
 _HOMES = {

@@ -1,6 +1,6 @@
 import numpy as np
 
-from tailwise.core.strata import even_sample, rank_in_class
+from tailwise.stats.strata import stratified_sample, rank_in_class
 
 
 def test_rank_in_class():
@@ -9,4 +9,4 @@ def test_rank_in_class():
 
 def test_even_sample_thins_the_large_classes():
     labels = np.repeat([0, 1, 2], [100, 8, 2])
-    assert np.bincount(labels[even_sample(labels, 14)]).tolist() == [6, 6, 2]
+    assert np.bincount(labels[stratified_sample(labels, 14)]).tolist() == [6, 6, 2]

@@ -26,7 +26,7 @@ def test_a_generation_starts_from_fresh_weights():
     assert trainer.method.head.weight.any()
     trainer.prepare()
     assert trainer.stage.name == "generation 2"
-    assert not trainer.method.head.weight.any() and not trainer.learner.average.encoder.mix.any()
+    assert not trainer.method.head.weight.any() and not trainer.state.average.encoder.mix.any()
 
 
 def test_alignment_of_the_worked_example_in_the_first_and_last_generation():

@@ -28,7 +28,7 @@ every_method = pytest.mark.parametrize("method", METHODS)
 
 
 def state(trainer):
-    return [tensor.cpu() for tensor in trainer.learner.state()]
+    return [tensor.cpu() for tensor in trainer.state.tensors()]
 
 
 @every_method

@@ -91,7 +91,7 @@ def test_cdmad_has_soft_targets_and_no_threshold(step, debiased):
 
 def test_cdmad_finds_every_class_equally_likely_for_an_image_that_normalises_to_ones():
     trainer, _ = train(toy_setup("cdmad", steps=5))
-    encoder = trainer.learner.average.encoder
+    encoder = trainer.state.average.encoder
     blank = (255 * (encoder.mean + encoder.std)).round().byte().repeat(1, 8, 8, 1)
     close(trainer.predict(trainer.encode(blank.numpy())), torch.zeros(1, 3))
     assert trainer.blank_logits().abs().max() > 0.01

@@ -7,7 +7,7 @@ import torch
 from toy import colours, toy_setup
 
 import tailwise
-from tailwise.core.priors import likeliest_mix
+from tailwise.stats.priors import likeliest_prior
 from tailwise.core.settings import Settings
 from tailwise.data.catalog import Catalog
 from tailwise.encoders.image import scratch_encoder
@@ -50,7 +50,7 @@ def test_the_mix_is_recovered_from_logits_that_lean_to_the_head():
         return 2 * logits + 1.5 * COUNTS.log(), labels
 
     pool, truth = draw(8 * COUNTS.flip(0))[0], COUNTS.flip(0) / COUNTS.sum()
-    uncalibrated = likeliest_mix(pool.softmax(1), torch.ones(len(pool)), torch.full((10,), 5.0), 60)
+    uncalibrated = likeliest_prior(pool.softmax(1), torch.ones(len(pool)), torch.full((10,), 5.0), 60)
     estimates = uncalibrated, estimate_mix(pool, *draw(COUNTS), COUNTS)
     raw_error, error = ((mix - truth).abs().sum() / 2 for mix in estimates)
     assert error < 0.08 < 0.15 < raw_error
@@ -96,7 +96,7 @@ def test_a_time_limit_counts_the_folds_before_deciding_on_the_pool(seconds, monk
     monkeypatch.setattr(pacing, "time", SimpleNamespace(monotonic=lambda: 0))
     setup = quota_setup()
     setup = replace(setup, recipe=replace(setup.recipe, steps=250_000), engine=replace(setup.engine, compile="off"))
-    stages = Trainer(pacing.paced(setup, deadline=seconds)).stages
+    stages = Trainer(pacing.within_budget(setup, deadline=seconds)).stages
     assert sum(stage.steps * (0.09 if stage.name == "main" else 0.03) for stage in stages) == pytest.approx(
         1.05 * seconds, rel=0.01
     )

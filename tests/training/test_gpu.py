@@ -5,11 +5,11 @@ import torch
 from toy import colours, toy_setup
 
 from tailwise.training.loop import train
-from tailwise.training.recipe import Engine
+from tailwise.training.recipe import EngineConfig
 from tailwise.training.trainer import Trainer
 
 pytestmark = pytest.mark.gpu
-EXACT = Engine(compile="off", precision="float32")
+EXACT = EngineConfig(compile="off", precision="float32")
 
 
 @pytest.fixture
@@ -22,7 +22,7 @@ def deterministic(monkeypatch):
 
 
 def state(trainer):
-    return [tensor.cpu() for tensor in trainer.learner.state()]
+    return [tensor.cpu() for tensor in trainer.state.tensors()]
 
 
 def test_captured_steps_equal_eager_ones(deterministic):
@@ -45,7 +45,7 @@ def test_resume_is_exact_and_the_checkpoint_opens_on_a_cpu(deterministic, tmp_pa
 
 
 def test_a_step_never_waits_for_the_device():
-    trainer = Trainer(toy_setup(device="cuda", engine=Engine(compile="off", graphs=False)))
+    trainer = Trainer(toy_setup(device="cuda", engine=EngineConfig(compile="off", graphs=False)))
     trainer.advance()
     torch.cuda.set_sync_debug_mode("error")
     try:
@@ -63,7 +63,7 @@ def test_a_store_that_stays_on_the_host_gives_the_same_run(deterministic):
 
 
 def test_the_compiled_bfloat16_graph_learns():
-    trainer, _ = train(toy_setup(device="cuda", engine=Engine(compile="on"), steps=100))
+    trainer, _ = train(toy_setup(device="cuda", engine=EngineConfig(compile="on"), steps=100))
     images, labels = colours([20, 20, 20], 5)
     assert trainer.compile
     assert (trainer.predict(trainer.encode(images)).argmax(1).cpu().numpy() == labels).mean() > 0.9

@@ -13,12 +13,12 @@ from toy import colours, toy_setup
 from tailwise.core.errors import TrainingError
 from tailwise.training import accelerate, loop, pacing
 from tailwise.training.loop import train
-from tailwise.training.recipe import Engine, Recipe
+from tailwise.training.recipe import EngineConfig, Recipe
 from tailwise.training.trainer import Trainer
 
 
 def assert_same_state(first, second):
-    torch.testing.assert_close(first.learner.state(), second.learner.state(), rtol=0, atol=0)
+    torch.testing.assert_close(first.state.tensors(), second.state.tensors(), rtol=0, atol=0)
 
 
 def untimed(history):
@@ -27,7 +27,7 @@ def untimed(history):
 
 def test_the_update_is_plain_nesterov_sgd_with_the_papers_schedule_and_average():
     trainer = Trainer(toy_setup("supervised", steps=250_000, rate=0.5))
-    plain = copy.deepcopy(trainer.learner.live)
+    plain = copy.deepcopy(trainer.state.live)
     average = [parameter.detach().clone() for parameter in plain.parameters()]
     decayed = [p for name, p in plain.named_parameters() if p.ndim > 1]
     others = [p for name, p in plain.named_parameters() if p.ndim == 1]
@@ -44,10 +44,10 @@ def test_the_update_is_plain_nesterov_sgd_with_the_papers_schedule_and_average()
         optimizer.step()
         average = [0.999 * mean + 0.001 * live for mean, live in zip(average, plain.parameters(), strict=True)]
         trainer.advance(skip=99_999)
-    torch.testing.assert_close(trainer.learner.live.state_dict(), plain.state_dict(), rtol=1e-3, atol=1e-4)
-    torch.testing.assert_close(list(trainer.learner.average.parameters()), average)
-    assert trainer.learner.live.norms()[0].momentum == 0.001
-    assert torch.equal(trainer.learner.average.norms()[0].running_mean, trainer.learner.live.norms()[0].running_mean)
+    torch.testing.assert_close(trainer.state.live.state_dict(), plain.state_dict(), rtol=1e-3, atol=1e-4)
+    torch.testing.assert_close(list(trainer.state.average.parameters()), average)
+    assert trainer.state.live.norms()[0].momentum == 0.001
+    assert torch.equal(trainer.state.average.norms()[0].running_mean, trainer.state.live.norms()[0].running_mean)
 
 
 def test_a_short_runs_average_forgets_its_first_weights():
@@ -88,11 +88,11 @@ def test_seeds_differ_and_the_callers_random_state_is_left_alone():
 def test_nan_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path):
     def poison(trainer):
         if trainer.steps_done == 10:
-            trainer.learner.optimizers.full_rates.fill_(math.nan)
+            trainer.state.optimizers.full_rates.fill_(math.nan)
         return {}
 
     with pytest.raises(TrainingError, match="stopped being finite"):
-        train(toy_setup(engine=Engine(checkpoint_seconds=0)), tmp_path, monitor=poison)
+        train(toy_setup(engine=EngineConfig(checkpoint_seconds=0)), tmp_path, monitor=poison)
     saved = torch.load(tmp_path / "checkpoint.pt")
     assert saved["position"][1] == 10
     assert all(tensor.isfinite().all() for tensor in saved["tensors"])
@@ -120,8 +120,8 @@ def test_a_run_that_slows_down_skips_ahead_and_ends_on_time(monkeypatch):
 
 
 def test_bfloat16_reaches_the_encoder_and_not_the_heads():
-    trainer, seen = Trainer(toy_setup(engine=Engine(precision="bfloat16"))), {}
-    for name, layer in {"encoder": trainer.learner.live.encoder.body.layers[0], "head": trainer.method.head}.items():
+    trainer, seen = Trainer(toy_setup(engine=EngineConfig(precision="bfloat16"))), {}
+    for name, layer in {"encoder": trainer.state.live.encoder.body.layers[0], "head": trainer.method.head}.items():
         layer.register_forward_hook(lambda _, __, output, name=name: seen.update({name: output.dtype}))
     trainer.advance()
     assert seen == {"encoder": torch.bfloat16, "head": torch.float32}
@@ -130,7 +130,7 @@ def test_bfloat16_reaches_the_encoder_and_not_the_heads():
 def test_the_whole_step_traces_without_a_break_and_computes_the_same(monkeypatch):
     monkeypatch.setattr(accelerate, "can_compile", lambda device: True)
     monkeypatch.setattr(accelerate, "compiled", lambda f: torch.compile(f, fullgraph=True, backend="eager"))
-    traced, _ = train(toy_setup(steps=4, optimizer="muon", engine=Engine(compile="on")))
+    traced, _ = train(toy_setup(steps=4, optimizer="muon", engine=EngineConfig(compile="on")))
     torch._dynamo.reset()
     assert traced.compile
     assert_same_state(traced, train(toy_setup(steps=4, optimizer="muon"))[0])
@@ -142,7 +142,7 @@ def test_it_trains_with_no_compiler_installed(monkeypatch, tmp_path):
     monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
     accelerate.can_compile.cache_clear()
     with config.patch({"cpp.cxx": (os.fspath(tmp_path / "no-compiler"),)}):
-        trainer, _ = train(toy_setup(steps=2, engine=Engine(compile="on")))
+        trainer, _ = train(toy_setup(steps=2, engine=EngineConfig(compile="on")))
     accelerate.can_compile.cache_clear()
     assert (trainer.compile, trainer.steps_done) == (False, 2)
 
@@ -152,5 +152,5 @@ def test_the_saved_head_is_the_methods_final_one():
     images, labels = colours([10, 10, 10], 9)
     features = trainer.encode(images)
     logits = trainer.final_head()(features)
-    torch.testing.assert_close(logits, trainer.learner.average.method.parts["acr"].head(features))
+    torch.testing.assert_close(logits, trainer.state.average.method.parts["acr"].head(features))
     assert np.mean(logits.argmax(1).numpy() == labels) > 0.9

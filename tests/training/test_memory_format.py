@@ -9,7 +9,7 @@ def test_with_apples_format_batch_norm_never_gets_channels_last_input(monkeypatc
     apples = devices.memory_format(torch.device("mps"))
     monkeypatch.setattr(devices, "memory_format", lambda device: apples)
     trainer, contiguous = Trainer(toy_setup()), []
-    for norm in trainer.learner.live.norms():
+    for norm in trainer.state.live.norms():
         norm.register_forward_pre_hook(lambda _, inputs: contiguous.append(inputs[0].is_contiguous()))
     trainer.advance()
     assert contiguous and all(contiguous)

@@ -47,7 +47,7 @@ def fit(name, kill_at=None):
 
 
 def save(name, trainer, steps=None):
-    torch.save((trainer.learner.state(), steps), root / f"{name}-{ranks.rank()}.pt")
+    torch.save((trainer.state.tensors(), steps), root / f"{name}-{ranks.rank()}.pt")
 
 
 if not restarted:

@@ -1,22 +1,32 @@
-"""A fit from end to end: claim the folder, gather the images, hand them to a mode, and save what comes back."""
+"""A fit from end to end: claim the folder, gather the images, run the mode's learners, and save the model."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from importlib import import_module
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from tailwise.api.job import Fitted, Job
+import numpy as np
+
 from tailwise.api.model import Model, load
-from tailwise.api.options import Options
-from tailwise.api.run_folder import RunFolder
 from tailwise.core import ranks
 from tailwise.core.devices import pick_device
+from tailwise.core.options import Options, model_title
 from tailwise.core.progress import log
 from tailwise.core.settings import Settings
+from tailwise.data.catalog import Catalog
+from tailwise.data.choose import choose_decoding
 from tailwise.data.dataset import gather
+from tailwise.data.decode import content_keys
+from tailwise.data.decoding import PER_IMAGE, Decoding
+from tailwise.learners.assessment import Assessment, assess
+from tailwise.learners.base import Budget
+from tailwise.learners.modes import Job
+from tailwise.learners.selection import fit_and_select
 from tailwise.methods.registry import implied_settings, load_plugin
-from tailwise.report.compose import record_fit
+from tailwise.predictors.storage import save_predictor
+from tailwise.report.compose import compose_report
+from tailwise.runs.folder import RunFolder
+from tailwise.runs.labeled_set import LabeledSet
 
 
 def run_fit(
@@ -26,32 +36,64 @@ def run_fit(
     settings: Settings,
     *,
     device: str,
-    deadline: float | None,
+    started: float,
     plugins: Sequence[str | Path],
     resume: bool,
     strict: bool,
 ) -> Model:
     """`images` are the labeled ones, the pool and the validation images."""
-    chosen_device = ranks.join(pick_device(device))
+    chosen_device, budget = ranks.join(pick_device(device)), Budget(options.time_limit, started)
     settings.given |= implied_settings(options.method or "")
     for path in plugins:
         load_plugin(path)
     with RunFolder.claim(out, resume=resume) as folder:
         dataset = gather(*images, strict=strict)
-        job = Job(
-            dataset=dataset, options=options, settings=settings, device=chosen_device, folder=folder, deadline=deadline
-        )
-        folder.require_same(job.identity)
+        identity: dict[str, dict[str, Any]] = {
+            "options": asdict(options) | {"model": options.model and model_title(options.model)},
+            "overrides": {key: str(value).lower() for key, value in settings.given.items()},
+            "data": dataset.fingerprint,
+        }
+        folder.require_same(identity)
         if folder.finished:
-            log.info("The run in %s had finished already.", folder.path)
-            return load(folder.path, device=str(chosen_device))
-        # Each mode needs heavy libraries that the others do not.
-        fitted: Fitted = getattr(import_module(f"tailwise.api.{options.mode}"), f"fit_{options.mode}")(job)
-        summary = {"mode": options.mode, **fitted.summary, "seed": options.seed}
+            log.info("The run in %s had finished already.", out)
+            return load(out, device=str(chosen_device))
+        if earlier := folder.record.get("plan"):  # 0.1.0 recorded no decoding
+            decoding = Decoding.from_json(earlier.get("decoding", PER_IMAGE.to_json()))
+        else:
+            decoding = choose_decoding(Catalog.concat([dataset.labeled, dataset.pool]), options.channels)
+        plan = Job(replace(dataset, decoding=decoding), options, settings, chosen_device, earlier).plan()
+        record = plan.record | {"decoding": decoding.to_json()}
+        folder.begin(identity | {"settings": settings.resolved}, chosen_device, plan=record)
+        log.info("%s", plan.description)
+
+        data = plan.read(budget)
+        selection = fit_and_select(plan.learners, data, seed=options.seed, budget=budget, workdir=out)
+        best = selection.best
+        summary = {
+            "mode": options.mode,
+            "method": best.method,
+            **plan.summary(data),
+            **best.summary,
+            "seed": options.seed,
+        }
         if ranks.rank() == 0:
-            fitted.classifier.save(folder.path)
-            evidence = replace(fitted.evidence, model_checksum=fitted.classifier.checksum)
-            record_fit(folder.path, evidence, fitted.dataset, summary, fitted.previews)
+            assessment = assess(best)
+            save_predictor(assessment.predictor, out)
+            _labeled_set(assessment).save(out, assessment.predictor.checksum)
+            compose_report(out, selection, assessment, summary)
         folder.finish(summary)
-        ranks.highest(0)  # no process returns before the files are there
-    return load(folder.path, device=str(chosen_device))
+        ranks.barrier()  # no process returns before the files are there
+    return load(out, device=str(chosen_device))
+
+
+def _labeled_set(assessment: Assessment) -> LabeledSet:
+    features, dataset = assessment.features, assessment.features.images
+    return LabeledSet(
+        labels=features.labels,
+        features=features.labeled,
+        keys=content_keys(dataset.labeled),
+        val_keys=content_keys(dataset.val or Catalog()),
+        val_classes=dataset.val_labels,
+        declined=content_keys(dataset.pool.take(np.array(dataset.pool.active, bool))),
+        errors=assessment.errors,
+    )

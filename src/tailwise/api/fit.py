@@ -5,25 +5,27 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tailwise.api.options import Options
 from tailwise.core.files import require_paths, user_path
+from tailwise.core.options import Options
 from tailwise.core.progress import show_messages
 from tailwise.core.settings import Settings, parse_duration
+from tailwise.data.types import Images, Labeled
 
 if TYPE_CHECKING:
     from tailwise.api.model import Model
 
 
 def fit(
-    labeled: Any,
-    unlabeled: Any = None,
+    labeled: Labeled,
+    unlabeled: "Images | None" = None,
     *,
     out: str | Path,
-    val: Any = None,
+    val: "Labeled | None" = None,
     mode: str | None = None,
     method: str | None = None,
     model: str | Path | None = None,
     img_size: int | None = None,
+    channels: Sequence[int] | None = None,
     recipe: str | None = None,
     steps: int | None = None,
     time_limit: str | float | None = None,
@@ -34,11 +36,30 @@ def fit(
     set: Mapping[str, Any] | Sequence[str] | None = None,
     plugin: str | Path | Sequence[str | Path] = (),
 ) -> "Model":
-    """Train a classifier, save it with its report in the folder `out`, and return it.
+    """Train a classifier, save it with its report, and return it.
 
-    `labeled` and `val` are class folders or label tables, and `unlabeled` is the pool; each is one or a list. The
-    other arguments are the options of `tailwise fit`; `set` takes a mapping such as `{"acr.tau": 1}`. Bad input raises
-    `UserError`.
+    Args:
+        labeled: A folder with a subfolder for each class, or a table of paths and labels, or a list of these.
+        unlabeled: The pool, in any class mix.
+        out: A new folder for the run.
+        val: Labeled images that are scored, and never trained on.
+        mode: "probe" fits heads on a frozen pretrained backbone, "tune" adapts it too, and "scratch" uses none.
+        method: A name from `tailwise methods`, or several joined by +.
+        model: A timm name or a weights file; from scratch, a network such as "wrn-28-2".
+        img_size: The side, in pixels, that images are resized to.
+        channels: Up to three channels of multi-channel images, counted from 1.
+        recipe: From scratch, "fast" or "paper".
+        steps: Training steps.
+        time_limit: Seconds, or text such as "20m".
+        seed: Without a time limit, the same seed gives the same model.
+        device: "auto", "cpu", "mps", "cuda" or "cuda:N".
+        resume: Go on with the run in `out`.
+        strict: Stop at an unreadable image instead of skipping it.
+        set: Settings, such as `{"acr.tau": 1}`.
+        plugin: Python files that register methods.
+
+    Raises:
+        UserError: The input or the options are at fault.
     """
     started = time.monotonic()
     show_messages()
@@ -47,6 +68,7 @@ def fit(
         method=method and method.lower(),
         model=None if model is None else str(model),
         img_size=img_size,
+        channels=None if channels is None else list(channels),
         recipe=recipe,
         steps=steps,
         time_limit=None if time_limit is None else parse_duration(time_limit),
@@ -64,7 +86,7 @@ def fit(
         options,
         settings,
         device=device,
-        deadline=None if options.time_limit is None else started + options.time_limit,
+        started=started,
         plugins=[plugin] if isinstance(plugin, str | Path) else plugin,
         resume=resume,
         strict=strict,

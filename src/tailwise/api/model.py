@@ -5,75 +5,111 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tailwise.api.count import count
-from tailwise.api.evaluate import evaluate
-from tailwise.api.export import export
-from tailwise.api.predict import Prior, predict_to_csv, probabilities
-from tailwise.api.suggest import suggest
+from tailwise.api.count import count_images
+from tailwise.api.evaluate import evaluate_images
+from tailwise.api.export import export_run
+from tailwise.api.predict import Prior, predict_probabilities, predict_table
+from tailwise.api.suggest import suggest_images
 from tailwise.core import ranks
 from tailwise.core.devices import pick_device
 from tailwise.core.files import user_path
-from tailwise.inference.classifier import Classifier
+from tailwise.data.types import Images, Labeled
 from tailwise.report.findings import write_report
+from tailwise.runs.saved import SavedRun, open_run
 
 if TYPE_CHECKING:
     import pandas
 
 
 class Model:
-    """`images` is a folder, a table, one file, or a list of paths, Pillow images or arrays.
+    """A trained classifier with its run folder.
 
+    Wherever a method takes `images`, that is a folder, a table, one file, or a list of paths, Pillow images or arrays.
     A method that writes a file replaces only its own earlier, unchanged result, unless it is given `force=True`.
+
+    Attributes:
+        classes_: The class names, sorted.
+        run: The run folder.
     """
 
-    def __init__(self, classifier: Classifier, run: Path) -> None:
-        self.classifier, self.run = classifier, run
-        self.classes_ = np.array(classifier.classes, dtype=object)
+    def __init__(self, saved: SavedRun) -> None:
+        self.saved, self.run = saved, saved.path
+        self.classes_ = np.array(saved.predictor.classes, dtype=object)
 
     def __repr__(self) -> str:
         return f"<tailwise.Model of {len(self.classes_)} classes, in {self.run}>"
 
-    def predict(self, images: Any, prior: Prior = "balanced") -> np.ndarray:
-        """The class name of each image. A folder's images come in the order of their paths."""
+    def predict(self, images: Images, prior: Prior = "balanced") -> np.ndarray:
+        """The class name of each image. The arguments are those of `predict_proba`."""
         return self.classes_[self.predict_proba(images, prior).argmax(1)]
 
-    def predict_proba(self, images: Any, prior: Prior = "balanced") -> np.ndarray:
-        """Probabilities in the order of `classes_`: for equal classes, for the images' own mix, or for given shares."""
-        return probabilities(self.classifier, self.run, images, prior)
+    def predict_proba(self, images: Images, prior: Prior = "balanced") -> np.ndarray:
+        """Calibrated probabilities, with a row for each image and a column for each of `classes_`.
+
+        Args:
+            images: A folder's images come in the order of their paths.
+            prior: "balanced" for equal classes, "pool" for these images' own estimated mix, or a share for each class.
+        """
+        return predict_probabilities(self.saved, images, prior)
 
     def predict_to_csv(
-        self, images: Any, out: str | Path, prior: Prior = "balanced", *, strict: bool = False, force: bool = False
+        self, images: Images, out: str | Path, prior: Prior = "balanced", *, strict: bool = False, force: bool = False
     ) -> None:
-        """One row for each file, unreadable ones too, with flat memory."""
-        predict_to_csv(self.classifier, self.run, images, user_path(out), prior, strict=strict, force=force)
+        """Write a row for each file, unreadable ones too, with flat memory. An interrupted job carries on.
 
-    def evaluate(self, labeled: Any) -> dict[str, Any]:
-        """Scores on labeled images. Classes are matched by name; one that the model lacks counts as missed."""
-        return evaluate(self.classifier, labeled, self.run)
+        Args:
+            out: The CSV file.
+            prior: As in `predict_proba`.
+            strict: Stop at an unreadable image.
+        """
+        predict_table(self.saved, images, user_path(out), prior, strict=strict, force=force)
+
+    def evaluate(self, labeled: Labeled) -> dict[str, Any]:
+        """The scores that `tailwise eval --json` prints.
+
+        Args:
+            labeled: Class folders or label tables. Classes are matched by name, and one that the model lacks counts as
+                missed. Images that trained the model are left out.
+        """
+        return evaluate_images(self.saved, labeled)
 
     def count(
-        self, images: Any, by: str | None = None, out: str | Path | None = None, *, force: bool = False
+        self, images: Images, by: str | None = None, out: str | Path | None = None, *, force: bool = False
     ) -> "pandas.DataFrame":
-        """Each class's share of the images, corrected for the model's errors, with 95% intervals."""
-        return count(
-            self.classifier, self.run, images, by, None if out is None else user_path(out), force=force
-        ).frame()
+        """Each class's share of the images, corrected for the model's errors, with 95% intervals.
+
+        Args:
+            by: "folder" counts each subfolder apart, and "group" each group of a table.
+            out: A CSV file to write as well.
+        """
+        return count_images(self.saved, images, by, None if out is None else user_path(out), force=force).frame()
 
     def suggest(
-        self, pool: Any, n: int = 100, out: str | Path | None = None, *, force: bool = False
+        self, pool: Images, n: int = 100, out: str | Path | None = None, *, force: bool = False
     ) -> "pandas.DataFrame":
-        """The images most worth labeling next."""
-        return suggest(self.classifier, self.run, pool, n, None if out is None else user_path(out), force=force).frame()
+        """The images most worth labeling next.
+
+        Args:
+            pool: The images to choose from.
+            n: How many.
+            out: A CSV file to write as well. With its labels filled in, `fit` reads it.
+        """
+        return suggest_images(self.saved, pool, n, None if out is None else user_path(out), force=force).frame()
 
     def report(self, *, force: bool = False) -> Path:
+        """Write the run's report.html again, and return its path."""
         return write_report(self.run, force=force)
 
     def export(self, out: str | Path, *, force: bool = False) -> Path:
-        """Write the model as ONNX, and check the file against the model."""
-        return export(self.classifier, self.run, user_path(out), force=force)
+        """Write the model to the ONNX file `out`, and check the file against the model."""
+        return export_run(self.saved, user_path(out), force=force)
 
 
 def load(run: str | Path, device: str = "auto") -> Model:
-    """Open the model in a run folder. Nothing in the folder is executed, and the network is not used."""
-    run = user_path(run)
-    return Model(Classifier.load(run, ranks.join(pick_device(device))), run)
+    """Open a saved model. Nothing in the folder is executed, and the network is not used.
+
+    Args:
+        run: The folder that `fit` wrote, or one with just its model.json and model.safetensors.
+        device: "auto", "cpu", "mps", "cuda" or "cuda:N".
+    """
+    return Model(open_run(user_path(run), ranks.join(pick_device(device))))

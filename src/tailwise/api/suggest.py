@@ -5,35 +5,44 @@ from typing import Any
 
 import numpy as np
 
-from tailwise.analysis.suggestions import choose
-from tailwise.api.survey import advisor_of, survey
+from tailwise.api.image_set import ImageSet
 from tailwise.api.table import Table
 from tailwise.core.errors import UserError
 from tailwise.core.progress import log
 from tailwise.data.listing import list_images
 from tailwise.data.sheets import claim_table
-from tailwise.inference.classifier import Classifier
+from tailwise.runs.saved import SavedRun
+from tailwise.stats.active_sampling import choose_rows, explain_choice
 
 MAX_SUGGESTIONS = 10_000
 
 
-def suggest(
-    classifier: Classifier, run: Path, pool: Any, n: int = 100, out: Path | None = None, *, force: bool = False
-) -> Table:
+def suggest_images(run: SavedRun, pool: Any, n: int, out: Path | None, *, force: bool) -> Table:
     if not 1 <= n <= MAX_SUGGESTIONS:
         raise UserError(f"The number of suggestions must be from 1 to {MAX_SUGGESTIONS:,}, not {n}.")
-    advisor, catalog = advisor_of(classifier, run), list_images(pool)
+    catalog = list_images(pool)
     output = claim_table(out, "suggest", catalog.sources, force=force) if out else None
-    seen = survey(classifier, advisor, catalog, keep_features=True)
-    rows = seen.distinct(seen.readable)
-    rows = rows[(seen.known[rows] < 0) & ~np.isin(seen.keys[rows], advisor.evidence.declined)]
+    seen = ImageSet(run, catalog, keep_features=True)
+    labeled, logits = seen.labeled, seen.scored.logits
+    rows = seen.rows[(seen.known[seen.rows] < 0) & ~np.isin(seen.keys[seen.rows], labeled.declined)]
     if not len(rows):
         raise UserError("Each of these images is labeled already, or was suggested before and left blank.")
-    mix = seen.census_taker(advisor).whole.mix()
-    picks = choose(advisor, seen.features, seen.logits, seen.unfamiliar, rows, mix, n)
+    picks = choose_rows(
+        labeled.features,
+        labeled.labels,
+        seen.scored.features,
+        logits,
+        seen.outlier_scores,
+        rows=rows,
+        prior=seen.counter.whole.prior(),
+        copy_distance=seen.detector.near_copy,
+        n=n,
+    )
     if len(picks) < n:
         log.warning("Only %d images are left to suggest: the others are labeled, skipped or copies.", len(picks))
-    folder = Path() if out is None else out.parent
+    folder, table = Path() if out is None else out.parent, []
     header = ["path", "label", "guess", "reason"] + ["group"] * any(catalog.groups)
-    table = [(catalog.reference(row, folder), "", guess, why, catalog.groups[row]) for row, guess, why in picks]
-    return Table(header, [cells[: len(header)] for cells in table]).saved(output, for_editing=True)
+    for row in picks.tolist():
+        why = explain_choice(run.predictor.classes, labeled.labels.counts, logits[row], seen.outlier_scores[row] > 1)
+        table.append((catalog.reference(row, folder), "", *why, catalog.groups[row])[: len(header)])
+    return Table(header, table).saved(output, for_editing=True)

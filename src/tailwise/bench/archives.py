@@ -29,7 +29,7 @@ SEARCH_DEPTH = 3
 _STL_CHUNK = 1000  # images
 
 
-class Layout(NamedTuple):
+class ArchiveLayout(NamedTuple):
     archives: str  # a pattern for the names of its packed files
     side: int
     parts: dict[str, list[str]]  # the files of each part, in order
@@ -37,26 +37,26 @@ class Layout(NamedTuple):
     notes: tuple[str, ...] = ()  # other files that it needs
 
 
-def layout_of(dataset: str, size: int) -> Layout | None:
+def layout_of(dataset: str, size: int) -> ArchiveLayout | None:
     side = 32 if size <= 32 else 64
     return {
-        "cifar10": Layout(
+        "cifar10": ArchiveLayout(
             r"cifar-10-python\.tar(\.gz)?",
             32,
             {"train": [f"data_batch_{n}" for n in range(1, 6)], "test": ["test_batch"]},
             "labels",
             ("batches.meta",),
         ),
-        "cifar100": Layout(
+        "cifar100": ArchiveLayout(
             r"cifar-100-python\.tar(\.gz)?", 32, {"train": ["train"], "test": ["test"]}, "fine_labels", ("meta",)
         ),
-        "stl10": Layout(
+        "stl10": ArchiveLayout(
             r"stl10_binary\.tar(\.gz)?",
             96,
             {part: [f"{part}_X.bin"] for part in ("train", "test", "unlabeled")},
             notes=("train_y.bin", "test_y.bin", "class_names.txt"),
         ),
-        "imagenet127": Layout(
+        "imagenet127": ArchiveLayout(
             rf"imagenet{side}_(train|val).*\.zip",
             side,
             {"train": [f"train_data_batch_{n}" for n in range(1, 11)], "test": ["val_data"]},
@@ -82,7 +82,7 @@ def nearby_files(path: Path) -> list[Path]:
     return sorted(found)
 
 
-def official_files(layout: Layout, candidates: list[Path]) -> list[Path]:
+def official_files(layout: ArchiveLayout, candidates: list[Path]) -> list[Path]:
     """The layout's archives, or else its unpacked files."""
     packed = [path for path in candidates if re.fullmatch(layout.archives, path.name, re.IGNORECASE)]
     loose = [path for path in candidates if _member(path.name) in _wanted(layout)]
@@ -91,7 +91,7 @@ def official_files(layout: Layout, candidates: list[Path]) -> list[Path]:
     return packed or [path for path in loose if not other_size.match(path.parent.name)]
 
 
-def read_official(layout: Layout, sources: list[Path]) -> dict[str, Catalog]:
+def read_official(layout: ArchiveLayout, sources: list[Path]) -> dict[str, Catalog]:
     """The parts, `train` and `test` at least, over memory-mapped pixels."""
     stamps = [VERSION, *((str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in sources)]
     folder = datasets_dir() / hashlib.sha256(ascii([layout, stamps]).encode()).hexdigest()[:16]
@@ -126,7 +126,7 @@ _DAMAGE = (
 )
 
 
-def _convert(layout: Layout, sources: list[Path], folder: Path) -> dict[str, list[str]]:
+def _convert(layout: ArchiveLayout, sources: list[Path], folder: Path) -> dict[str, list[str]]:
     """Write each file's pixels as raw RGB, and return its class names by row."""
     numbers: dict[str, Any] = {}
     notes: dict[str, bytes] = {}
@@ -164,7 +164,7 @@ def _convert(layout: Layout, sources: list[Path], folder: Path) -> dict[str, lis
     return {name: [classes[number] for number in values.tolist()] for name, values in numbers.items()}
 
 
-def _wanted(layout: Layout) -> set[str]:
+def _wanted(layout: ArchiveLayout) -> set[str]:
     return {*layout.notes, *(name for names in layout.parts.values() for name in names)}
 
 

@@ -11,8 +11,9 @@ import numpy as np
 
 from tailwise.bench.archives import imagenet127, layout_of, nearby_files, official_files, read_official
 from tailwise.bench.cells import Cell
-from tailwise.bench.download import PUBLIC, download
+from tailwise.bench.download import download
 from tailwise.core.errors import UserError
+from tailwise.core.files import existing
 from tailwise.data.catalog import Catalog
 from tailwise.data.dataset import Dataset, gather
 from tailwise.data.decode import content_keys
@@ -20,10 +21,11 @@ from tailwise.data.labels import some
 from tailwise.data.listing import list_images, list_labeled
 from tailwise.data.splits import long_tail_split, share_split
 from tailwise.data.tables import TABLE_SUFFIXES
+from tailwise.learners.reading import labels_of
+from tailwise.stats.splits import Split
 
 CLASSES = {"cifar10": 10, "cifar100": 100, "stl10": 10, "imagenet127": 127}
 LABELED_SHARE = 0.1  # of a set that keeps its own imbalance
-TEST_FOLDS = 5  # a set with no test part gives one fifth
 _PARTS = {"train": ("train",), "test": ("test", "validation", "val"), "unlabeled": ("unlabeled",)}
 _DIGEST_SAMPLE = 200
 
@@ -93,12 +95,7 @@ def indices(labels: list[str], classes: list[str]) -> np.ndarray:
 
 
 def load_corpus(dataset: str, size: int, data: Path | None) -> Corpus:
-    if data is None:
-        if dataset not in PUBLIC:
-            raise UserError(f"{dataset} cannot be downloaded. Say where its images are with --data.")
-        data = download(PUBLIC[dataset])
-    if not data.exists():
-        raise UserError(f"There is no file or folder {str(data)!r}.")
+    data = download(dataset) if data is None else existing(data)
     if dataset not in CLASSES:
         return _own_corpus(dataset, data)
     parts, layout = _listed_parts(dataset, data), layout_of(dataset, size)
@@ -149,8 +146,8 @@ def _list(dataset: str, sources: list[Path], labeled: bool) -> Catalog:
             synsets = [
                 by_number.get(n, n) for path in sources for n in pq.read_table(path, columns=["label"])[0].to_pylist()
             ]
-        if strangers := sorted(map(str, set(synsets) - merged.keys())):
-            raise UserError(f"{sources[0]} has classes that are no ILSVRC-2012 synsets: {some(strangers, 5)}.")
+        if foreign := sorted(map(str, set(synsets) - merged.keys())):
+            raise UserError(f"{sources[0]} has classes that are no ILSVRC-2012 synsets: {some(foreign, 5)}.")
         catalog.labels = [merged[synset] for synset in synsets]
     return catalog
 
@@ -164,20 +161,8 @@ def _own_corpus(dataset: str, data: Path) -> Corpus:
     found = gather(parts["train"], val=parts.get("test"))
     if found.val is not None:
         return Corpus(found.classes, found.labeled, found.val, Catalog())
-    held_out = _held_out(found.labels, found.labeled.groups)
-    if lost := np.setdiff1d(found.labels, found.labels[~held_out]).tolist():
-        held_out &= ~np.isin(found.labels, lost)  # a class that is all in one group is trained on, and not tested
+    # No seed moves the test set, so that all runs share it. A class that is all in one group is trained on.
+    held_out = np.isin(np.arange(len(found.labels)), Split.draw(labels_of(found), seed=0).held_out(0))
     if not held_out.any():
         raise UserError(f"{data} has too few images, or groups, to hold some out. Give it train and test subfolders.")
     return Corpus(found.classes, found.labeled.take(~held_out), found.labeled.take(held_out), Catalog())
-
-
-def _held_out(labels: np.ndarray, groups: list[str]) -> np.ndarray:
-    """A fifth of each class, or of the groups where there are any. No seed moves it, so all runs share a test set."""
-    random = np.random.default_rng(0)
-    if len(names := sorted(set(groups) - {""})) > 1:
-        return np.isin(groups, random.permutation(names)[::TEST_FOLDS])
-    held_out = np.zeros(len(labels), bool)
-    for label in np.unique(labels):
-        held_out[random.permutation(np.flatnonzero(labels == label))[1::TEST_FOLDS]] = True
-    return held_out

@@ -16,11 +16,12 @@ from matplotlib.ticker import MaxNLocator
 
 from tailwise.bench.cells import Cell
 from tailwise.bench.paper import expand
-from tailwise.bench.results import TEST_FEATURES, Result
+from tailwise.bench.results import Result
 from tailwise.bench.table import Groups, grouped, spread
 from tailwise.core.errors import UserError
 from tailwise.core.outputs import claim
 from tailwise.core.progress import log
+from tailwise.core.run_files import TEST_FEATURES
 
 METHODS = ("fixmatch", "fixmatch+daso", "acr")
 ANCHORS = ("consistent", "uniform", "reversed")

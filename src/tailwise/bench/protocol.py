@@ -13,11 +13,13 @@ from tailwise.bench.cells import Cell
 from tailwise.bench.recipes import Named, feature_recipe, paper_recipe, preset_recipe, published_recipe
 from tailwise.core.errors import UserError
 from tailwise.core.settings import Settings, setting
+from tailwise.encoders.pretrained import SMALL
 from tailwise.methods.composite import Parts, configure
 from tailwise.methods.registry import SUPERVISED, TAILWIND, registered, resolve
+from tailwise.methods.tailwind import TailwindConfig
 from tailwise.sources.features import NoiseConfig
 from tailwise.training.presets import PRESETS
-from tailwise.training.recipe import Engine, Recipe
+from tailwise.training.recipe import EngineConfig, Recipe
 
 RECIPES = (*PRESETS, "published")
 SplitSeed = int | Literal["seed", "file"]
@@ -43,7 +45,7 @@ class Protocol:
     @property
     def shared_overrides(self) -> list[str]:
         """Those that are no method's own, and that change what is computed."""
-        own = {"engine", *registered()}
+        own = {"engine", TAILWIND, *registered()}
         return [f"{key}={value}" for key, value in sorted(self.overrides.items()) if key.split(".")[0] not in own]
 
     @property
@@ -66,7 +68,7 @@ class Protocol:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config:
+class RunConfig:
     """A run's settings, resolved."""
 
     recipe_name: str
@@ -74,7 +76,8 @@ class Config:
     parts: Parts
     recipe: Recipe
     views: Any  # AugmentConfig, or the features' noise
-    engine: Engine
+    engine: EngineConfig
+    tailwind: TailwindConfig
     bench: BenchConfig
     resolved: dict[str, Any]
 
@@ -101,7 +104,7 @@ class RunSpec:
     @property
     def label(self) -> str:
         """The row of a table: the method, with the overrides of its own parts."""
-        names = {part.name for part in resolve(self.combination)}
+        names = {part.name for part in resolve(self.combination)} | {self.method}
         own = [f"{key}={value}" for key, value in sorted(self.protocol.overrides.items()) if key.split(".")[0] in names]
         return " ".join([self.method, *own])
 
@@ -112,20 +115,25 @@ class RunSpec:
     def __str__(self) -> str:
         return f"{self.cell.name} {self.label} seed {self.seed}"
 
-    def config(self, num_classes: int = 10, pool_size: int = 0) -> Config:
+    def config(self, num_classes: int = 10, pool_size: int = 0) -> RunConfig:
         """The sizes only choose the fast recipe's network, so settings can be checked before any data is read."""
         protocol, named, probe = self.protocol, self._recipe(num_classes, pool_size), self.protocol.mode == "probe"
         steps = {"train.steps": protocol.steps} if protocol.steps else {}
         settings = Settings(named.settings | protocol.overrides | steps)
-        return Config(
+        return RunConfig(
             recipe_name="its own solver" if self.method == TAILWIND else named.name,
             model=protocol.model or named.network,
             parts=configure(self.combination, settings, pretrained=probe),
             recipe=settings.apply("train", Recipe()),
             views=settings.apply("noise", NoiseConfig()) if probe else settings.apply("augment", AugmentConfig()),
-            engine=settings.apply("engine", Engine()),
+            engine=settings.apply("engine", EngineConfig()),
+            tailwind=settings.apply(TAILWIND, TailwindConfig()) if self.method == TAILWIND else TailwindConfig(),
             bench=settings.apply("bench", BenchConfig()),
-            resolved={k: v for k, v in settings.resolved.items() if self.method != TAILWIND or k.startswith("bench.")},
+            resolved={
+                k: v
+                for k, v in settings.resolved.items()
+                if self.method != TAILWIND or k.startswith(("bench.", f"{TAILWIND}."))
+            },
         )
 
     def _recipe(self, num_classes: int, pool_size: int) -> Named:
@@ -138,7 +146,7 @@ class RunSpec:
             return paper_recipe(self.cell)
         return preset_recipe(self.protocol.recipe, self.protocol.steps, num_classes, pool_size)
 
-    def identity(self, config: Config, data: str) -> dict[str, dict[str, Any]]:
+    def identity(self, config: RunConfig, data: str) -> dict[str, dict[str, Any]]:
         """What a run records about itself, and must repeat to be resumed or skipped."""
         run = {"protocol": self.protocol.title, "mode": self.protocol.mode, "cell": self.cell.name}
         run |= {"method": self.label, "recipe": config.recipe_name, "model": config.model}
@@ -170,8 +178,6 @@ def make_protocol(
     split: Any = int(split_seed) if split_seed.isdigit() else split_seed
     protocol = Protocol(recipe=recipe or "paper", model=model, steps=steps, split_seed=split, overrides=given)
     if mode == "probe":
-        from tailwise.encoders.backbones import SMALL
-
         if recipe:
             raise UserError("--recipe is for --mode scratch. Cached features have one recipe, which --set changes.")
         return replace(protocol, mode="probe", model=model or SMALL, img_size=img_size or 168)

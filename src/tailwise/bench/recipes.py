@@ -4,6 +4,7 @@ from dataclasses import asdict
 from typing import Any, NamedTuple
 
 from tailwise.bench.cells import Cell
+from tailwise.learners.on_features import FEATURE_RECIPE
 from tailwise.training.presets import PRESETS
 
 # The DASO paper's, from which the baselines of Tables 1 to 3 come.
@@ -79,8 +80,6 @@ def preset_recipe(name: str, steps: int | None, num_classes: int, pool_size: int
 
 def feature_recipe() -> Named:
     """That of `fit --mode probe`. A step takes about a millisecond, which compiling would never repay."""
-    from tailwise.api.probe import FEATURE_RECIPE  # imports timm
-
     return Named("features", "", _as_settings("train", FEATURE_RECIPE) | {"engine.compile": "off"})
 
 

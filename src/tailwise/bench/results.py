@@ -11,9 +11,9 @@ from typing import Any
 from tailwise.bench.cells import Cell, parse_cell
 from tailwise.core.errors import UserError
 from tailwise.core.files import read_json
-from tailwise.core.run_files import METRICS, RECORD, RECORD_VERSION, read_history
+from tailwise.core.run_files import FAILURE, METRICS, RECORD, RECORD_VERSION, read_history
+from tailwise.core.stored import reading, require_version
 
-FAILURE, TEST_FEATURES = "failure.json", "test-features.npz"
 LAST = 20  # evaluations
 RULES = {"final": "final", "last20": "mean of the last 20", "best": "best on test (optimistic)"}
 METRIC_NAMES = {"top1": "top-1", "recall": "mean recall"}
@@ -72,13 +72,10 @@ def find_results(folders: Sequence[Path]) -> dict[str, list[Result]]:
     }
     protocols: dict[str, list[Result]] = {}
     for path in sorted(paths):
-        try:
+        with reading(path, "Remove that run's folder, and run it again."):
             record = read_json(path)
-        except ValueError as error:
-            raise UserError(f"{path} is damaged. Remove that run's folder, and run it again.") from error
         if isinstance(record, dict) and "bench" in record:  # others come from `fit`
-            if record["version"] > RECORD_VERSION:
-                raise UserError(f"{path} was written by a newer tailwise. Upgrade to read it.")
+            require_version(path, record["version"], RECORD_VERSION)
             protocols.setdefault(record["bench"]["protocol"], []).append(Result(path.parent, record))
     if not protocols:
         raise UserError(f"There are no runs of `tailwise bench run` under {', '.join(map(str, folders))}.")

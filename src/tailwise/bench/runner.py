@@ -9,25 +9,33 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import torch
 
-from tailwise.api.run_folder import RunFolder
 from tailwise.bench.cells import Cell
 from tailwise.bench.corpus import Corpus, load_corpus
-from tailwise.bench.inputs import Inputs, prepare
+from tailwise.bench.inputs import learner_for, read_inputs
 from tailwise.bench.mirror import Mirror
-from tailwise.bench.protocol import Config, RunSpec
-from tailwise.bench.results import FAILURE, HEADS, TEST_FEATURES, Result
+from tailwise.bench.protocol import RunConfig, RunSpec
+from tailwise.bench.results import HEADS, Result
 from tailwise.bench.scoring import Scorer
 from tailwise.core.errors import TrainingError, UserError
 from tailwise.core.files import atomic_path, write_json
-from tailwise.core.run_files import METRICS, RECORD
-from tailwise.inference.classifier import DESCRIPTION, WEIGHTS, Classifier
+from tailwise.core.run_files import (
+    CHECKPOINT,
+    DESCRIPTION,
+    FAILURE,
+    METRICS,
+    RECORD,
+    SPLIT,
+    TEST_FEATURES,
+    WEIGHTS,
+    read_history,
+)
+from tailwise.learners.base import Data
+from tailwise.learners.selection import fit_and_select
 from tailwise.methods.registry import TAILWIND
-from tailwise.probe.learner import learn
-from tailwise.training.journal import CHECKPOINT, Journal
-from tailwise.training.loop import train
+from tailwise.predictors.storage import save_predictor
+from tailwise.runs.folder import RunFolder
+from tailwise.training.checkpointer import Checkpointer
 from tailwise.training.trainer import Trainer
-
-SPLIT = "split.npz"
 
 
 class Outcome(NamedTuple):
@@ -53,7 +61,7 @@ class Runner:
         self.place, self.device = place, device
         self._corpus = cache(load_corpus)
         self.cut = lru_cache(1)(lambda cell, seed: self.corpus(cell).cut(cell, seed))
-        self._inputs: tuple[Any, Inputs] | None = None
+        self._inputs: tuple[Any, Data, np.ndarray] | None = None
 
     def corpus(self, cell: Cell) -> Corpus:
         return self._corpus(cell.dataset, cell.size, self.place.data)
@@ -84,13 +92,11 @@ class Runner:
         except UserError as error:
             return Outcome("refused", str(error))
 
-    def _train(self, spec: RunSpec, config: Config, path: Path) -> dict[str, Any]:
-        inputs = self._prepared(spec)
+    def _train(self, spec: RunSpec, config: RunConfig, path: Path) -> dict[str, Any]:
+        (data, test), rows = self._read(spec), self.cut(spec.cell, spec.split_seed).rows
         with atomic_path(path / SPLIT) as partial, partial.open("wb") as file:
-            np.savez_compressed(file, labeled=inputs.rows["labeled"], pool=inputs.rows["pool"])
-        scorer = Scorer(inputs.dataset, inputs.test, config.bench.evaluations)
-        if spec.method == TAILWIND:
-            return _solve(inputs, scorer, spec.seed, path)
+            np.savez_compressed(file, labeled=rows["labeled"], pool=rows["pool"])
+        scorer = Scorer(data.images, test, config.bench.evaluations)
         mirror = Mirror(path) if self.place.tensorboard else None
 
         def monitor(trainer: Trainer) -> dict[str, Any]:
@@ -99,39 +105,37 @@ class Runner:
             return scorer(trainer)
 
         try:
-            trainer, history = train(inputs.setup(config, spec.seed), path, monitor=monitor)
+            learners = [learner_for(spec, config, data, self.device, monitor)]
+            # Only Tailwind learns anything from held-out labels.
+            selection = fit_and_select(
+                learners, data, seed=spec.seed, cross_validate=spec.method == TAILWIND, workdir=path
+            )
         finally:
             if mirror:
                 mirror.close()
-        features = trainer.encode(inputs.test)
-        logits = trainer.predict(features)
-        summary = scorer.summary(logits, trainer) | {"steps": trainer.total_steps, "seconds": history[-1]["seconds"]}
+        best, trainer = selection.best, selection.best.trainer
+        if trainer is None:  # no steps were taken, so the log is one evaluation of the one head
+            logits, checkpointer = torch.as_tensor(best.head.logits(test)), Checkpointer(path)
+            checkpointer.restore()
+            checkpointer.log({"step": 0} | scorer.evaluation(dict.fromkeys(HEADS, logits)))
+            scorer.save_sample(logits, path)
+            return scorer.summary(logits) | {"verdict": selection.verdict}
+        features = trainer.encode(test)
+        logits, seconds = trainer.predict(features), read_history(path)[-1]["seconds"]
+        summary = scorer.summary(logits, trainer) | {"steps": trainer.total_steps, "seconds": seconds}
         # Frozen features are the same for every method, so there the logits are what a picture can compare.
         scorer.save_sample(features if spec.protocol.mode == "scratch" else logits, path)
-        if spec.protocol.mode == "scratch":
-            encoder = trainer.learner.average.encoder
-            summary["parameters"] = sum(parameter.numel() for parameter in encoder.parameters())
-            Classifier.trained(trainer, inputs.dataset.classes, config.model).save(path)
+        if spec.protocol.mode == "scratch" and best.predictor:
+            summary["parameters"] = sum(parameter.numel() for parameter in best.predictor.network.encoder.parameters())
+            save_predictor(best.predictor, path)
         return summary
 
-    def _prepared(self, spec: RunSpec) -> Inputs:
+    def _read(self, spec: RunSpec) -> tuple[Data, np.ndarray]:
         key = (spec.protocol, spec.cell, spec.split_seed)
         if self._inputs is None or self._inputs[0] != key:
             self._inputs = None  # free the last split's memory first
-            self._inputs = key, prepare(self.cut(spec.cell, spec.split_seed), spec, self.device)
-        return self._inputs[1]
-
-
-def _solve(inputs: Inputs, scorer: Scorer, seed: int, path: Path) -> dict[str, Any]:
-    """Tailwind takes no steps, so its log is one evaluation of its one head."""
-    labeled, pool = np.split(inputs.store, [len(inputs.dataset.labels)])
-    learned = learn(labeled, inputs.dataset.labels, pool, seed=seed)
-    logits = torch.as_tensor(learned.logits(inputs.test))
-    journal = Journal(path)
-    journal.restore()
-    journal.log({"step": 0} | scorer.evaluation(dict.fromkeys(HEADS, logits)))
-    scorer.save_sample(logits, path)
-    return scorer.summary(logits) | {"verdict": learned.verdict}
+            self._inputs = key, *read_inputs(self.cut(spec.cell, spec.split_seed).dataset, spec, self.device)
+        return self._inputs[1:]
 
 
 def note_failure(path: Path, error: BaseException) -> Outcome:

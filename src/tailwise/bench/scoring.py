@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tailwise.analysis.metrics import scores
 from tailwise.bench.corpus import indices
-from tailwise.bench.results import TEST_FEATURES
 from tailwise.core.files import atomic_path
+from tailwise.core.run_files import TEST_FEATURES
 from tailwise.data.dataset import Dataset
+from tailwise.stats.metrics import class_scores, summary_scores
 from tailwise.training.trainer import Trainer
 
 SAMPLE, COMPONENTS = 2000, 50  # of the test features that are kept for t-SNE
@@ -55,7 +55,9 @@ class Scorer:
             "left_out": self.dataset.skipped,
         }
         if trainer and self.pool_mix and any(part.uses_pool for part in trainer.method.active()):
-            summary["pseudo_labels"] = pseudo_label_scores(self.pool_labels, self._pseudo_labels(trainer), len(classes))
+            # An image with no confident label counts against recall alone.
+            scored = class_scores(self.pool_labels, self._pseudo_labels(trainer), len(classes))
+            summary["pseudo_labels"] = {name: getattr(scored, name).tolist() for name in ("precision", "recall", "f1")}
         return summary
 
     @cached_property
@@ -74,27 +76,15 @@ class Scorer:
             np.savez(file, features=(left * singular).numpy(), labels=self.dataset.val_labels[rows])
 
     def _pseudo_labels(self, trainer: Trainer) -> np.ndarray:
-        return trainer.learner.pseudo_labels[len(self.dataset.labels) :].cpu().numpy()
+        return trainer.state.pseudo_labels[len(self.dataset.labels) :].cpu().numpy()
 
     def _scores(self, logits: Tensor) -> dict[str, Any]:
-        return scores(self.dataset.val_labels, logits.argmax(1).cpu().numpy(), self.dataset.classes)
+        return summary_scores(self.dataset.val_labels, logits.argmax(1).cpu().numpy(), self.dataset.classes)
 
     @torch.no_grad()
     def _heads(self, trainer: Trainer) -> dict[str, Tensor]:
         """The method's own prediction; its standard head; and that head with post-hoc logit adjustment."""
         features = trainer.encode(self.test)
-        standard = trainer.learner.average.method.head(features)
+        standard = trainer.state.average.method.head(features)
         counts = torch.bincount(trainer.labeled[1], minlength=len(self.dataset.classes)).to(standard)
         return {"final": trainer.predict(features), "standard": standard, "posthoc": standard - counts.log()}
-
-
-def pseudo_label_scores(truth: np.ndarray, guessed: np.ndarray, num_classes: int) -> dict[str, list[float]]:
-    """By class. An image with no confident label, -1, counts against recall alone."""
-    right, called, present = (
-        np.bincount(labels[labels >= 0], minlength=num_classes) for labels in (truth[truth == guessed], guessed, truth)
-    )
-    return {
-        "precision": (right / called.clip(1)).tolist(),
-        "recall": (right / present.clip(1)).tolist(),
-        "f1": (2 * right / (called + present).clip(1)).tolist(),
-    }

@@ -29,7 +29,7 @@ class View:
     published: bool = True
 
 
-class Table(NamedTuple):
+class ResultsTable(NamedTuple):
     title: str
     header: list[str]
     rows: list[list[str]]
@@ -110,7 +110,7 @@ def _count(runs: Sequence[Result]) -> str:
     return str(done) if done == len(runs) else f"{done} of {len(runs)}"
 
 
-def _listing(title: str, groups: Groups, view: View) -> Table:
+def _listing(title: str, groups: Groups, view: View) -> ResultsTable:
     figures = list(product(METRIC_NAMES, RULES))
     header = ["cell", "method", "recipe", "runs", *(f"{METRIC_NAMES[m]}, {RULES[rule]}" for m, rule in figures)]
     rows = [
@@ -119,10 +119,10 @@ def _listing(title: str, groups: Groups, view: View) -> Table:
         + [_published(cell, method)] * view.published
         for (cell, method), runs in groups.items()
     ]
-    return Table(title, header + ["published"] * view.published, rows, _notes(groups, rows, view))
+    return ResultsTable(title, header + ["published"] * view.published, rows, _notes(groups, rows, view))
 
 
-def _grid(title: str, groups: Groups, view: View) -> Table:
+def _grid(title: str, groups: Groups, view: View) -> ResultsTable:
     assert view.rule
     cells, usual = list(dict.fromkeys(cell for cell, _ in groups)), max(map(len, groups.values()))
 
@@ -142,7 +142,7 @@ def _grid(title: str, groups: Groups, view: View) -> Table:
     if len(recipes) > 1:
         usual_recipe, *others = sorted(recipes, key=lambda recipe: -len(recipes[recipe]))
         notes += [f"Recipe: {usual_recipe}, except as follows.", *(f"{r}: {', '.join(recipes[r])}." for r in others)]
-    return Table(title, ["method", *(cell.name for cell in cells)], rows, notes)
+    return ResultsTable(title, ["method", *(cell.name for cell in cells)], rows, notes)
 
 
 def _notes(groups: Groups, rows: list[list[str]], view: View) -> list[str]:
@@ -172,7 +172,7 @@ def _notes(groups: Groups, rows: list[list[str]], view: View) -> list[str]:
     return notes
 
 
-def _markdown(table: Table) -> str:
+def _markdown(table: ResultsTable) -> str:
     def escaped(text: str) -> str:
         return re.sub(r"([\\|*<`])", r"\\\1", text)
 
@@ -181,7 +181,7 @@ def _markdown(table: Table) -> str:
     return "\n".join([f"**{escaped(table.title)}**", "", *body, "", *(f"- {escaped(n)}" for n in table.notes), ""])
 
 
-def _latex(table: Table) -> str:
+def _latex(table: ResultsTable) -> str:
     """Needs the booktabs package."""
 
     def escaped(text: str) -> str:

@@ -1,19 +1,17 @@
 """The entry point: gathers the commands, and turns errors into one message and an exit status."""
 
-import atexit
 import errno
-import gc
-import io
 import sys
 from collections import Counter
 from contextlib import redirect_stderr, redirect_stdout
 from typing import Annotated, Any, NoReturn
 
 import typer
-from typer.core import TyperCommand, TyperOption
+from typer.core import TyperCommand
 
 import tailwise
 from tailwise.cli.commands import answers, bench, check, fit, methods
+from tailwise.cli.process import tune_command_process
 from tailwise.core.errors import TrainingError, UserError
 from tailwise.core.streams import forgiving
 
@@ -21,12 +19,12 @@ PATH_ERRORS = (errno.ENOENT, errno.EACCES, errno.EISDIR, errno.ENOTDIR, errno.ER
 
 
 class _Command(TyperCommand):
-    """Refuses a second value for an option that takes one, where Typer would drop the first without a word."""
+    """Refuses a second path for an option that takes one, where Typer would drop the first without a word."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        given: list[Any] = self.make_parser(ctx).parse_args(list(args))[2]
         for option, times in Counter(given).items():
-            if times > 1 and isinstance(option, TyperOption) and not (option.multiple or option.is_flag):
+            if times > 1 and option.type.name == "path" and not option.multiple and option.nargs == 1:
                 ctx.fail(f"{option.opts[0]} takes one value, but was given {times} times.")
         return super().parse_args(ctx, args)
 
@@ -57,11 +55,7 @@ def build_app() -> typer.Typer:
 
 def run() -> None:
     """`main`, in a process of its own."""
-    # torch makes so many lasting objects that collecting garbage, on the way and at exit, slows a short command.
-    gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a Windows pipe lacks most letters, and a file name may be any bytes
-        sys.stdout.reconfigure(errors="backslashreplace")
+    tune_command_process()
     main()
 
 

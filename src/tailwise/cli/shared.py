@@ -1,10 +1,12 @@
 """What several commands have in common."""
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from tailwise.core.errors import UserError
 from tailwise.core.files import require_paths
 
 if TYPE_CHECKING:
@@ -12,6 +14,7 @@ if TYPE_CHECKING:
 
 Run = Annotated[Path, Argument(help="The folder that fit wrote.")]
 Device = Annotated[str, Option(help="auto, cpu, mps, cuda or cuda:N.")]
+Channels = Annotated[str | None, Option(metavar="1,2,4", help="Which channels to use, of images with more than three.")]
 Force = Annotated[bool, Option("--force", help="Replace a file that this command did not write, or that was changed.")]
 
 
@@ -20,3 +23,9 @@ def open_model(run: Path, device: str, *inputs: Path) -> "Model":
     from tailwise.api.model import load
 
     return load(run, device)
+
+
+def parse_channels(text: str | None) -> list[int] | None:
+    if text is not None and not re.fullmatch(r"\d+(, *\d+){0,2}", text):
+        raise UserError(f"--channels takes up to three numbers, as in 1,2,4, not {text!r}.")
+    return None if text is None else [int(number) for number in text.split(",")]

@@ -1,13 +1,17 @@
 """Choosing the device and the number format that is fastest on it."""
 
-import ctypes
-import platform
 from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
 
 from tailwise.core.errors import UserError
+
+GPU_FLOPS = {"cuda": 8e12, "mps": 1.2e12}  # of a laptop's, guessed from data sheets
+# Of one core, by whether the work is in int8 and whether the processor has instructions for its fastest format.
+# Measured on AMD's Zen 3, which has none, and Zen 5.
+CORE_FLOPS = {(False, False): 70e9, (False, True): 150e9, (True, False): 135e9, (True, True): 370e9}
+CORE_SCALING = 0.85  # further cores share the memory and the cooling
 
 
 def pick_device(name: str = "auto") -> torch.device:
@@ -41,12 +45,21 @@ def autocast(device: torch.device, dtype: torch.dtype) -> AbstractContextManager
     return torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16, cache_enabled=False)
 
 
-def keep_freed_memory() -> None:
-    """Stop glibc from handing each step's large tensors back to the system, only to page them in again."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        for option in (trim_threshold, mmap_threshold):
-            ctypes.CDLL(None).mallopt(option, 1 << 30)
+def nominal_flops(device: torch.device, *, int8: bool = False) -> float:
+    """Operations a second that plans assume of this kind of device. A timing would make the plan depend on the load."""
+    if device.type != "cpu":
+        return GPU_FLOPS[device.type]
+    is_fast = torch.cpu._is_vnni_supported() if int8 else compute_dtype(device) == torch.bfloat16
+    return CORE_FLOPS[int8, is_fast] * torch.get_num_threads() ** CORE_SCALING
+
+
+@torch.no_grad()
+def count_flops(module: torch.nn.Module, example: torch.Tensor) -> int:
+    from torch.utils.flop_counter import FlopCounterMode
+
+    with FlopCounterMode(display=False) as counter:
+        module(example)
+    return counter.get_total_flops()
 
 
 def inference_batch(device: torch.device, values_per_item: int) -> int:

@@ -4,12 +4,13 @@ import itertools
 import json
 import os
 import shutil
+import tempfile
 import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from tailwise.core.errors import UserError
 
@@ -94,3 +95,9 @@ def read_json(path: Path) -> Any:
 
 def cache_dir() -> Path:
     return user_path(os.environ.get("TAILWISE_CACHE") or "~/.cache/tailwise")
+
+
+def scratch_file() -> IO[bytes]:
+    """A file that the system removes however the process ends. Its own temporary folder may be in memory."""
+    cache_dir().mkdir(parents=True, exist_ok=True)
+    return tempfile.TemporaryFile(dir=cache_dir())

@@ -1,8 +1,8 @@
 """Several processes under torchrun. With one process every function here does nothing."""
 
 import atexit
+import importlib
 import os
-import time
 from datetime import timedelta
 
 import torch
@@ -20,18 +20,14 @@ def join(device: torch.device) -> torch.device:
         if device.type == "cuda":
             device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
         if not distributed.is_initialized():
+            # Imported later, as by any optimizer, it would keep the group in its default arguments. The group's threads
+            # would then outlive the interpreter, and abort the process.
+            importlib.import_module("torch.distributed.nn")
             distributed.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo", timeout=TIMEOUT)
-            atexit.register(_leave)
+            atexit.register(distributed.destroy_process_group)
     if device.type == "cuda" and device.index is not None:
         torch.cuda.set_device(device)
     return device
-
-
-def _leave() -> None:
-    """A process that ends with the group's threads still running may abort."""
-    if distributed.is_initialized():
-        distributed.destroy_process_group()
-    time.sleep(0.5)  # they need the interpreter to release the last exchange's tensors, and cannot be joined from here
 
 
 def count() -> int:
@@ -43,12 +39,16 @@ def rank() -> int:
 
 
 def highest(*values: int) -> list[int]:
-    """The largest of each value over the processes, which is how they agree on a decision. It also waits for all."""
+    """The largest of each value over the processes, which is how they agree on a decision."""
     if count() == 1:
         return list(values)
     agreed = torch.tensor(values)
     distributed.all_reduce(agreed, distributed.ReduceOp.MAX)
     return agreed.tolist()
+
+
+def barrier() -> None:
+    highest(0)  # distributed.barrier would pick a GPU
 
 
 def average(tensors: list[Tensor]) -> None:
@@ -59,7 +59,7 @@ def average(tensors: list[Tensor]) -> None:
         tensor.copy_(mean.view(tensor.shape))
 
 
-def gather(tensor: Tensor, dim: int = 0) -> Tensor:
+def all_gather(tensor: Tensor, dim: int = 0) -> Tensor:
     if not tensor.numel():
         return tensor
     tensor = tensor.contiguous()
@@ -72,11 +72,11 @@ def gather_batch(batch: Batch) -> Batch:
     """The rows of all processes, so that methods update their statistics alike with no code of their own."""
     labeled, weak, strong = batch.features
     return batch._replace(
-        features=Views(gather(labeled), gather(weak), gather(strong, 1)),
-        extra={name: gather(features) for name, features in batch.extra.items()},
-        labels=gather(batch.labels),
-        pool_rows=gather(batch.pool_rows),
-        balanced_labels=gather(batch.balanced_labels),
-        labeled_noise=gather(batch.labeled_noise),
-        pool_noise=gather(batch.pool_noise),
+        features=Views(all_gather(labeled), all_gather(weak), all_gather(strong, 1)),
+        extra={name: all_gather(features) for name, features in batch.extra.items()},
+        labels=all_gather(batch.labels),
+        pool_rows=all_gather(batch.pool_rows),
+        balanced_labels=all_gather(batch.balanced_labels),
+        labeled_noise=all_gather(batch.labeled_noise),
+        pool_noise=all_gather(batch.pool_noise),
     )

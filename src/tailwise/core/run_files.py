@@ -4,14 +4,26 @@ import json
 from pathlib import Path
 from typing import Any
 
-from tailwise.core.errors import UserError
+from tailwise.core.stored import reading
 
-RECORD, METRICS, REPORT = "run.json", "metrics.jsonl", "report.html"
+RECORD, METRICS, CHECKPOINT = "run.json", "metrics.jsonl", "checkpoint.pt"
+DESCRIPTION, WEIGHTS, EVIDENCE = "model.json", "model.safetensors", "evidence.npz"
+REPORT, FINDINGS, SKIPPED, SUSPECTS = "report.html", "findings.json", "skipped.csv", "suspect_labels.csv"
+SPLIT, TEST_FEATURES, FAILURE = "split.npz", "test-features.npz", "failure.json"  # of `bench`
 RECORD_VERSION = 1
-_MARKS = (RECORD, "model.json")  # a folder with either is a run, or a model that was copied out of one
+_MARKS = (RECORD, DESCRIPTION)  # a folder with either is a run, or a model that was copied out of one
 _OTHER_NAMES = (
-    *(METRICS, REPORT, "model.safetensors", "evidence.npz", "findings.json", "checkpoint.pt"),
-    *("skipped.csv", "suspect_labels.csv", "split.npz", "test-features.npz", "failure.json"),
+    METRICS,
+    CHECKPOINT,
+    WEIGHTS,
+    EVIDENCE,
+    REPORT,
+    FINDINGS,
+    SKIPPED,
+    SUSPECTS,
+    SPLIT,
+    TEST_FEATURES,
+    FAILURE,
 )
 
 
@@ -21,7 +33,5 @@ def belongs_to_run(path: Path) -> bool:
 
 def read_history(folder: Path) -> list[dict[str, Any]]:
     text = (folder / METRICS).read_text(encoding="utf-8") if (folder / METRICS).exists() else ""
-    try:
+    with reading(folder / METRICS, "Remove that run, and start it again."):
         return [json.loads(line) for line in text.split("\n")[:-1]]  # a line that is being written has no end yet
-    except ValueError as error:
-        raise UserError(f"{folder / METRICS} is damaged. Remove that run, and start it again.") from error

@@ -14,9 +14,16 @@ Config = TypeVar("Config")
 _BOOLEANS = {"true": True, "on": True, "yes": True, "1": True, "false": False, "off": False, "no": False, "0": False}
 
 
-def setting(default: Any, low: float = -math.inf, high: float = math.inf) -> Any:
-    """A numeric dataclass field with the range that users may set it to."""
-    return dataclasses.field(default=default, metadata={"range": (low, high)})
+def setting(default: Any, low: float = -math.inf, high: float = math.inf, *, help: str = "") -> Any:
+    """A dataclass field that users can change with `--set`.
+
+    Args:
+        default: Its value where they do not.
+        low: The least that a number may be.
+        high: The most.
+        help: What `tailwise methods` says that it means.
+    """
+    return dataclasses.field(default=default, metadata={"range": (low, high), "help": help})
 
 
 class Settings:

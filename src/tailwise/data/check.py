@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from tailwise.data.decode import decode_batches
 from tailwise.data.decoding import EMPTY, Decoding
 from tailwise.data.labels import label_problems, some
 from tailwise.data.listing import list_images, list_labeled
+from tailwise.data.types import Images, Labeled
 
 
 @dataclass(frozen=True)
@@ -33,9 +33,25 @@ class Check:
 
 
 def check(
-    labeled: Any, unlabeled: Any = None, val: Any = None, *, strict: bool = False, channels: Sequence[int] | None = None
+    labeled: Labeled,
+    unlabeled: "Images | None" = None,
+    val: "Labeled | None" = None,
+    *,
+    strict: bool = False,
+    channels: Sequence[int] | None = None,
 ) -> Check:
-    """Read and decode every image. A source that cannot be listed, or channels to choose from, raise UserError."""
+    """Read and decode every image, and say what `fit` would make of them.
+
+    Args:
+        labeled: A folder with a subfolder for each class, or a table of paths and labels, or a list of these.
+        unlabeled: The pool.
+        val: Labeled images to hold out.
+        strict: Count an unreadable image as a problem.
+        channels: Up to three channels of multi-channel images, counted from 1.
+
+    Raises:
+        UserError: A source cannot be listed, or the images have more than three channels to choose from.
+    """
     given = list_labeled(labeled, check_labels=False)
     held_out = None if val is None else list_labeled(val, check_labels=False)
     problems = label_problems(Catalog.concat([given, held_out or Catalog()]))

@@ -14,6 +14,7 @@ from tailwise.core.errors import UserError
 from tailwise.core.progress import log
 from tailwise.data.catalog import Catalog
 from tailwise.data.decode import UNREADABLE, content_keys, first_copies
+from tailwise.data.decoding import EMPTY, Decoding
 from tailwise.data.labels import require_sound_labels, some
 from tailwise.data.limits import UnreadableImage
 from tailwise.data.listing import list_images, list_labeled
@@ -37,6 +38,7 @@ class Dataset:
     val_labels: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
     skipped: list[tuple[str, str]] = field(default_factory=list)  # (image, reason)
     strict: bool = False  # stop at a damaged image instead of skipping it
+    decoding: Decoding = EMPTY
 
     @property
     def images(self) -> Catalog:
@@ -145,7 +147,7 @@ def separate(labeled: Catalog, pool: Catalog, val: Catalog | None) -> Dataset:
         elif original < labeled_end <= row:
             kind = LABELED
         elif row >= pool_end:  # a skipped row of a `suggest` table: no news that it is in the pool
-            images.chosen[original] |= images.chosen[row]  # so that it is not suggested again
+            images.active[original] |= images.active[row]  # so that it is not suggested again
             continue
         elif row < labeled_end and images.labels[row] != images.labels[original]:
             kind = CONFLICT  # neither label can be trusted
@@ -173,7 +175,7 @@ def notes(dataset: Dataset) -> list[str]:
     """What may be intended, but deserves a look."""
     found = []
     labeled = dataset.labeled
-    sampled = {label for label, chosen in zip(labeled.labels, labeled.chosen, strict=True) if not chosen}
+    sampled = {label for label, active in zip(labeled.labels, labeled.active, strict=True) if not active}
     if sampled and (new := [repr(name) for name in dataset.classes if name not in sampled]):
         found.append(f"New classes from the filled-in suggestions: {some(new, 10)}. Check their spelling.")
     if dataset.val and (shared := sorted(set(dataset.val.groups) & set(labeled.groups) - {""})):

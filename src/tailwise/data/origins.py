@@ -7,18 +7,17 @@ import io
 import itertools
 import os
 import re
-import tempfile
 import threading
 from collections import Counter, OrderedDict
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 from PIL import Image, ImageFile
 
 from tailwise.core.errors import UserError
-from tailwise.core.files import cache_dir
+from tailwise.core.files import scratch_file
 from tailwise.data.formats import deep_grey_type, is_deep_grey
 from tailwise.data.limits import MAX_FILE_BYTES, UnreadableImage
 from tailwise.data.pixels import orientation_of, to_eight_bits, upright
@@ -134,11 +133,7 @@ class ParquetImages:
         self._unpacked[group] = np.array(offsets)
 
 
-@functools.cache
-def _scratch_file() -> IO[bytes]:
-    """The system removes it however the process ends."""
-    cache_dir().mkdir(parents=True, exist_ok=True)
-    return tempfile.TemporaryFile(dir=cache_dir())
+_scratch_file = functools.cache(scratch_file)
 
 
 class Memory:

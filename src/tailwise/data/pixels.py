@@ -10,8 +10,8 @@ from tailwise.data.raster import EIGHT_BITS, Raster, Samples, channel_numbers, l
 from tailwise.data.scales import apply_scale, choose_scale, measure, scale_per_image
 
 DECODING_VERSION = 2  # raise it when the same file would give other pixels: caches and saved models record it
-SCALING_RULE = EMPTY.describe()
 _LEAST_SHARE_ALONE = 1 / 16  # one image may just be dark, so it is stretched only if under 16 grey levels would be left
+_MOSTLY = 0.5  # of the pixels; hot ones and bright spots are far fewer
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -84,9 +84,18 @@ def _grey_levels(raster: Raster, samples: Samples, decoding: Decoding) -> np.nda
     planes = raster.by_channel(samples)
     # An array does not say that it is a stack, so it counts as one if the model knows nothing else of its type.
     if all(kind in scales for kind, _ in planes) and (raster.is_stack(samples) or raster.kind not in scales):
-        return np.dstack([apply_scale(plane, *scales[kind]) for kind, plane in planes])
-    scale = scales.get(raster.kind) or choose_scale([measure(values, raster.no_data)], _LEAST_SHARE_ALONE)
-    return apply_scale(values, *scale)
+        return np.dstack([_scaled(plane, scales[kind], raster.no_data) for kind, plane in planes])
+    return _scaled(values, scales.get(raster.kind), raster.no_data)
+
+
+def _scaled(values: np.ndarray, scale: tuple[float, float] | None, no_data: float | None) -> np.ndarray:
+    """By the image's own values where the model has no scale for it, or one that would leave it blank."""
+    if scale:
+        black, white = scale
+        sample = values[:: len(values) // 64 + 1, :: values.shape[1] // 64 + 1]
+        if np.mean(sample > white + (white - black)) > _MOSTLY:  # as from a camera with more bits
+            scale = None
+    return apply_scale(values, *(scale or choose_scale([measure(values, no_data)], _LEAST_SHARE_ALONE)))
 
 
 def _as_image(levels: np.ndarray) -> Image.Image:

@@ -10,7 +10,7 @@ from tailwise.core.errors import UserError
 SHAPES = ("consistent", "uniform", "reversed", "middle", "head-tail", "shuffled")
 
 
-class Split(NamedTuple):
+class LabeledAndPool(NamedTuple):
     """Rows of the set that was cut, class by class. The two share no row."""
 
     labeled: np.ndarray
@@ -51,7 +51,7 @@ def long_tail_split(
     pool_ratio: float | None = None,
     seed: int | None = 0,
     classes: Sequence[str] | None = None,
-) -> Split:
+) -> LabeledAndPool:
     """Label `n1` images of the head class down to `n1 / ratio`, and draw a pool whose largest class has `m1`.
 
     `labels` index the classes, which are ranked by size and then by index. `pool_ratio` defaults to `ratio`.
@@ -74,7 +74,7 @@ def draw(
     pool: np.ndarray,
     random: np.random.Generator | None,
     classes: Sequence[str] | None = None,
-) -> Split:
+) -> LabeledAndPool:
     """Take the given number of labeled and pool rows from each class, at random or in file order."""
     labeled_rows, pool_rows = [], []
     for label, (first, second) in enumerate(zip(labeled, pool, strict=True)):
@@ -87,10 +87,10 @@ def draw(
         rows = rows if random is None else random.permutation(rows)
         labeled_rows.append(rows[:first])
         pool_rows.append(rows[first : first + second])
-    return Split(np.concatenate(labeled_rows), np.concatenate(pool_rows))
+    return LabeledAndPool(np.concatenate(labeled_rows), np.concatenate(pool_rows))
 
 
-def share_split(labels: np.ndarray, share: float, seed: int | None = 0) -> Split:
+def share_split(labels: np.ndarray, share: float, seed: int | None = 0) -> LabeledAndPool:
     """Label a share of every class, and one image at least. The rest is the pool."""
     sizes = np.bincount(labels)
     labeled = np.minimum(np.maximum(np.round(share * sizes).astype(np.int64), 1), sizes)

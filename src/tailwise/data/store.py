@@ -2,31 +2,27 @@
 
 import io
 import shutil
-import tempfile
 from typing import IO
 
 import numpy as np
 
 from tailwise.core.errors import UserError
-from tailwise.core.files import cache_dir
+from tailwise.core.files import cache_dir, scratch_file
 from tailwise.core.progress import progress
 from tailwise.data.dataset import Dataset
 from tailwise.data.decode import decode_batches
-from tailwise.data.decoding import EMPTY, Decoding
 
 MEMORY_BYTES = 2**30  # a larger store is mapped from a file
 
 
-def decode_dataset(
-    dataset: Dataset, size: int, decoding: Decoding = EMPTY
-) -> tuple[Dataset, np.ndarray, np.ndarray | None]:
+def decode_dataset(dataset: Dataset, size: int) -> tuple[Dataset, np.ndarray, np.ndarray | None]:
     """The dataset without its damaged images, the pixels of its labeled and then pool rows, and those of `val`."""
     images = dataset.images
     needed = len(images) * size * size * 3
     damaged: dict[int, str] = {}
-    store = io.BytesIO() if needed <= MEMORY_BYTES else _scratch_file(needed)
+    store = io.BytesIO() if needed <= MEMORY_BYTES else _large_file(needed)
     with progress("Decoding", len(images)) as bar:
-        for batch in decode_batches(images, size, 256, decoding):
+        for batch in decode_batches(images, size, 256, dataset.decoding):
             rows, pixels, errors = batch.rows, batch.pixels, batch.errors
             damaged.update((int(row), error) for row, error in zip(rows, errors, strict=True) if error)
             # Written, not mapped: on a full disk a write raises an error, where a mapping kills the process.
@@ -44,8 +40,7 @@ def decode_dataset(
     return dataset, pixels[:training], None if dataset.val is None else pixels[training:]
 
 
-def _scratch_file(needed: int) -> IO[bytes]:
-    """A file that the system removes however the process ends."""
+def _large_file(needed: int) -> IO[bytes]:
     folder = cache_dir()
     folder.mkdir(parents=True, exist_ok=True)
     free = shutil.disk_usage(folder).free
@@ -54,4 +49,4 @@ def _scratch_file(needed: int) -> IO[bytes]:
             f"The decoded images need {needed / 2**30:.1f} GiB, and {folder} has {free / 2**30:.1f} GiB free. "
             "Use a smaller --img-size, or set TAILWISE_CACHE to a folder on a larger disk."
         )
-    return tempfile.TemporaryFile(dir=folder)
+    return scratch_file()

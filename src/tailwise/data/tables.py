@@ -145,7 +145,7 @@ def _catalog(path: Path, header: Sequence[str], rows: Iterable[tuple[int, Sequen
             catalog.names.append(name)
             catalog.labels.append(label)
             catalog.groups.append(group)
-            catalog.chosen.append(any(map(_SUGGESTION_REASON.match, row)))
+            catalog.active.append(any(map(_SUGGESTION_REASON.match, row)))
             explained.append(all(cells.get(role, "").strip() for role in ("guess", "reason")))
             catalog.lines.append(line)
             catalog.origins.append(origin)
@@ -153,8 +153,8 @@ def _catalog(path: Path, header: Sequence[str], rows: Iterable[tuple[int, Sequen
             bar.update()
             if len(missing) == len(catalog) == 1000:  # no need to try a million more
                 break
-    if not any(catalog.chosen):  # the reasons may have been reworded
-        catalog.chosen = explained
+    if not any(catalog.active):  # the reasons may have been reworded
+        catalog.active = explained
     catalog.sources = [str(path)] * len(catalog)
     _refuse_missing(path, catalog, missing)
     return catalog

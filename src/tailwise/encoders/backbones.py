@@ -15,7 +15,6 @@ from tailwise.core.errors import UserError
 from tailwise.core.files import read_json, user_path
 from tailwise.encoders.pretrained import Pretrained, without_timm
 
-SMALL, BASE = "vit_small_patch14_dinov2.lvd142m", "vit_base_patch14_dinov2.lvd142m"
 _DINOV2_SIZES = {384: "small", 768: "base", 1024: "large", 1536: "giant"}
 _WEIGHTS, _CONFIG = "model.safetensors", "config.json"
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tailwise.core.devices import autocast, compute_dtype, inference_batch, keep_freed_memory
+from tailwise.core.devices import autocast, compute_dtype, inference_batch
 from tailwise.encoders.int8 import int8_available
 from tailwise.encoders.int8_transformer import Int8Transformer
 from tailwise.encoders.pretrained import Pretrained
@@ -18,13 +18,11 @@ from tailwise.encoders.transformer import Transformer
 _MAX_LANES = 8  # more would wait for Python's lock
 
 
-class Engine:
+class InferenceEngine:
     """uint8 [N, H, W, 3] -> float32 features on the CPU."""
 
     def __init__(self, encoder: Pretrained, device: torch.device) -> None:
         self.encoder, self.device = encoder.to(device).eval(), device
-        if device.type == "cpu":
-            keep_freed_memory()
         wanted = device.type == "cpu" and encoder.spec.get("int8", True)
         self.int8 = wanted and int8_available() and isinstance(encoder.model, Transformer)
         self.dtype = torch.float32 if self.int8 else compute_dtype(device)
@@ -54,6 +52,7 @@ class Engine:
 
     @torch.inference_mode()
     def _run(self, forward: Callable[[Tensor], Tensor], pixels: np.ndarray) -> Tensor:
+        # Not as ImageEncoder rounds it: int8 would magnify the difference, and saved models would change their labels.
         images = torch.from_numpy(pixels).to(self.device).float().sub_(self.mean).div_(self.std).permute(0, 3, 1, 2)
         with autocast(self.device, self.dtype):
             return forward(images).float().cpu()

@@ -1,21 +1,30 @@
 """Linear layers in 8-bit integers on x86 CPUs, through oneDNN. They need no calibration images."""
 
-import platform
+import functools
 
 import torch
 from torch import Tensor
+
+from tailwise.core.progress import log
 
 _SIGNED_ZERO = 128
 _GELU_ZERO, _GELU_FLOOR = 16, 0.17  # GELU's output is never under -0.17, so most codes go to the positive side
 _STANDARD_STEP = 4.5 / 127  # standardised and rotated inputs are close to normal: 4.5 deviations hold them
 
 
+@functools.cache
 def int8_available() -> bool:
-    return (
-        platform.machine().lower() in ("x86_64", "amd64")
-        and torch.backends.mkldnn.is_available()
-        and torch.backends.cpu.get_cpu_capability().startswith("AVX")
-    )
+    """The operators are private to torch and may change, so they are tried once, against floating point."""
+    if not torch.backends.cpu.get_cpu_capability().startswith("AVX"):
+        return False
+    weight, x = torch.randn(2, 16, 16, generator=torch.Generator().manual_seed(0))
+    expected = Linear(weight, weight[0]).of_standardised(x, 1e-6)
+    try:
+        found = Int8Linear(weight, weight[0]).of_standardised(x, 1e-6)
+    except (AttributeError, RuntimeError, TypeError) as error:
+        log.warning("This PyTorch cannot multiply 8-bit integers (%s), so the slower floating point is used.", error)
+        return False
+    return bool((found - expected).norm() < 0.1 * expected.norm())
 
 
 class Linear:

@@ -9,7 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from tailwise.core.errors import UserError
+from tailwise.core.progress import log
 from tailwise.encoders.transformer import Shape, Transformer
+
+SMALL, BASE = "vit_small_patch14_dinov2.lvd142m", "vit_base_patch14_dinov2.lvd142m"  # the default backbones
 
 
 class Pretrained(nn.Module):
@@ -53,6 +56,8 @@ class Pretrained(nn.Module):
 def without_timm(encoder: Pretrained) -> Pretrained:
     """The same encoder on our own transformer, if that gives its output. timm's many variants stay as they are."""
     theirs = encoder.model
+    if not encoder.two_tokens:
+        return encoder
     try:
         block, weights = theirs.blocks[0], theirs.state_dict()
         shape = Shape(
@@ -73,7 +78,9 @@ def without_timm(encoder: Pretrained) -> Pretrained:
         expected = encoder(image)
         same = (ours(image) - expected).norm() < 1e-4 * expected.norm()
     except (AttributeError, TypeError, RuntimeError):
-        return encoder
+        same = False
+    if not same:
+        log.info("%s is no plain vision transformer, so it runs without 8-bit integers.", encoder.spec["architecture"])
     return ours if same else encoder
 
 

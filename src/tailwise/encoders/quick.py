@@ -10,7 +10,7 @@ PATCH = 2
 SMALLEST_SIDE = 9  # that survives the stem and three poolings
 
 
-class Group(nn.Module):
+class ConvGroup(nn.Module):
     """Halves the image. With three convolutions, the last two are a residual branch."""
 
     def __init__(self, inputs: int, outputs: int, depth: int) -> None:
@@ -34,7 +34,7 @@ class QuickNet(nn.Module):
         stem = 2 * 3 * PATCH**2
         self.whitening = nn.Buffer(torch.zeros(stem, 3, PATCH, PATCH))
         widths = (stem, channels, 2 * channels, 4 * channels)
-        self.groups = nn.Sequential(*(Group(inputs, outputs, depth // 3) for inputs, outputs in pairwise(widths)))
+        self.groups = nn.Sequential(*(ConvGroup(inputs, outputs, depth // 3) for inputs, outputs in pairwise(widths)))
 
     def fit_stem(self, images: Tensor) -> None:
         """Set the fixed first layer to whiten the small patches of these normalised images."""

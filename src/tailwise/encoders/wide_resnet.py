@@ -6,7 +6,7 @@ from torch import Tensor, nn
 SLOPE = 0.1
 
 
-class Block(nn.Module):
+class ResidualBlock(nn.Module):
     def __init__(self, inputs: int, outputs: int, stride: int, *, activate: bool) -> None:
         """Where the width changes, both paths get the same input: activated, or raw as in the released programs."""
         super().__init__()
@@ -30,7 +30,7 @@ class WideResNet(nn.Module):
         for group in range(3):
             for block in range((depth - 4) // 6):
                 outputs, shrinks = 16 * widen * 2**group, group > 0 and block == 0
-                layers.append(Block(self.width, outputs, 2 if shrinks else 1, activate=not shrinks))
+                layers.append(ResidualBlock(self.width, outputs, 2 if shrinks else 1, activate=not shrinks))
                 self.width = outputs
         self.layers = nn.Sequential(*layers, nn.BatchNorm2d(self.width), nn.LeakyReLU(SLOPE, inplace=True))
         for module in self.modules():

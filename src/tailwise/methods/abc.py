@@ -3,7 +3,7 @@ from dataclasses import dataclass
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from tailwise.methods import Guess, Part, Step, Task, linear_head, register, soft_consistency
+from tailwise.methods import Guess, Part, Step, Task, linear_head, register, setting, soft_consistency
 
 
 @register("abc")
@@ -16,7 +16,9 @@ class ABC(Part):
 
     @dataclass(frozen=True, kw_only=True)
     class Config:
-        sum_views: bool = True  # add up the strong views' losses, as the authors' code does; off: average them
+        sum_views: bool = setting(
+            True, help="add up the strong views' losses, as the authors' code does; off: average them"
+        )
 
     requires = ("fixmatch",)
     final_head = True

@@ -5,8 +5,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from tailwise.core.priors import histogram, normalise, reverse_by_rank, symmetric_kl
 from tailwise.methods import Batch, Guess, Part, Run, Step, Task, consistency, linear_head, register, setting
+from tailwise.stats.priors import histogram, normalise, reverse_by_rank, symmetric_kl
 
 
 @register("acr")
@@ -19,17 +19,17 @@ class ACR(Part):
 
     @dataclass(frozen=True, kw_only=True)
     class Config:
-        tau: float = setting(2.0, 0)  # of the balanced head's labeled loss, Eq. 3
-        target_tau: float = setting(2.0, 0)  # of its pseudo-labels, Eq. 4; also where τ(t) starts
-        momentum: float = setting(0.99, 0, 1)  # of the estimate of the pool's mix
-        warmup: int = setting(3000, 0)  # steps before the estimate moves; at most 30% of the run
-        refresh_every: int = setting(500, 1)  # at most 2% of the run
+        tau: float = setting(2.0, 0, help="of the balanced head's labeled loss, Eq. 3")
+        target_tau: float = setting(2.0, 0, help="of its pseudo-labels, Eq. 4; also where τ(t) starts")
+        momentum: float = setting(0.99, 0, 1, help="of the estimate of the pool's mix")
+        warmup: int = setting(3000, 0, help="steps before the estimate moves; at most 30% of the run")
+        refresh_every: int = setting(500, 1, help="at most 2% of the run")
         # Table 5's ablations. The sixth is train.labeled_in_pool.
-        mask_principle: bool = True  # either guess's confidence keeps an image, Eq. 8
-        adaptive: bool = True  # off: τ(t) stays where it starts
-        adjust_balanced_targets: bool = True  # off: the balanced head's pseudo-labels are not adjusted
-        balanced_softmax: bool = True  # off: plain cross-entropy in Eq. 3
-        balanced_gradients: bool = True  # off: the balanced head does not train the encoder
+        mask_principle: bool = setting(True, help="either guess's confidence keeps an image, Eq. 8")
+        adaptive: bool = setting(True, help="off: τ(t) stays where it starts")
+        adjust_balanced_targets: bool = setting(True, help="off: the balanced head's pseudo-labels are not adjusted")
+        balanced_softmax: bool = setting(True, help="off: plain cross-entropy in Eq. 3")
+        balanced_gradients: bool = setting(True, help="off: the balanced head does not train the encoder")
 
     requires = ("fixmatch",)
     uses_pool = True
@@ -71,8 +71,8 @@ class ACR(Part):
     def observe(self, step: Step) -> None:
         guess, started = Guess.of(self.head(step.features.weak)), step.batch.number >= self.warmup
         counted = (guess.confidence >= self.task.threshold) & (step.batch.pool_rows >= self.task.num_labeled) & started
-        mix = normalise(histogram(guess.labels, counted, self.task.num_classes))
-        self.estimate.lerp_(mix, (1 - self.config.momentum) * counted.any())
+        observed = normalise(histogram(guess.labels, counted, self.task.num_classes))
+        self.estimate.lerp_(observed, (1 - self.config.momentum) * counted.any())
         self.distance_sum.add_(self.distances() * started)
         self.distance_count.add_(started)
 

@@ -17,8 +17,8 @@ class CDMAD(Part):
 
     @dataclass(frozen=True, kw_only=True)
     class Config:
-        warmup_share: float = setting(0.202, 0, 1)  # of the run, before pseudo-labels are debiased
-        weight: float = setting(1.0, 0)  # of the consistency loss
+        warmup_share: float = setting(0.202, 0, 1, help="of the run, before pseudo-labels are debiased")
+        weight: float = setting(1.0, 0, help="of the consistency loss")
 
     uses_pool = True
     conflicts: ClassVar[dict[str, str]] = dict.fromkeys(

@@ -19,9 +19,9 @@ class CoSSL(ClassifierRetraining):
 
     @dataclass(frozen=True, kw_only=True)
     class Config(ClassifierRetraining.Config):
-        view: Literal["weak", "strong"] = "strong"  # of the images that the head learns from
-        joint_share: float = setting(0.2, 0.001, 0.999)  # the last share of the run, in which both learn together
-        least_blend: float = setting(0.6, 0, 1)  # λ_min: the labeled image's least share of a blend
+        view: Literal["weak", "strong"] = setting("strong", help="of the images that the head learns from")
+        joint_share: float = setting(0.2, 0.001, 0.999, help="the last share of the run, in which both learn together")
+        least_blend: float = setting(0.6, 0, 1, help="λ_min: the labeled image's least share of a blend")
 
     requires = ("fixmatch",)
     rank = -3  # it replaces the guess, so other refiners come after

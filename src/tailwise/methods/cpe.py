@@ -23,9 +23,11 @@ class CPE(Part):
 
     @dataclass(frozen=True, kw_only=True)
     class Config:
-        tau: float = setting(2.0, 0)  # the experts adjust by 0, τ and 2τ; the second predicts
-        medium_from: float = setting(0.2, 0, 1)  # share of classes before the medium ones; published as 0.35 for 100
-        tail_from: float = setting(0.4, 0, 1)  # and before the tail; published as 0.7 for 100
+        tau: float = setting(2.0, 0, help="the experts adjust by 0, τ and 2τ; the second predicts")
+        medium_from: float = setting(
+            0.2, 0, 1, help="share of classes before the medium ones; published as 0.35 for 100"
+        )
+        tail_from: float = setting(0.4, 0, 1, help="and before the tail; published as 0.7 for 100")
 
     uses_pool = True
     final_head = True

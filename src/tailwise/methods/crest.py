@@ -4,8 +4,8 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from tailwise.core.priors import reverse_by_rank
 from tailwise.methods import Part, Run, Stage, register, setting
+from tailwise.stats.priors import reverse_by_rank
 
 GENERATION = "generation"
 
@@ -23,8 +23,8 @@ class CReST(Part):
 
     @dataclass(frozen=True, kw_only=True)
     class Config:
-        generations: int = setting(5, 1)  # G
-        alpha: float = setting(1 / 3, 0)  # α, as in the paper; the released programs take its reciprocal
+        generations: int = setting(5, 1, help="G")
+        alpha: float = setting(1 / 3, 0, help="α, as in the paper; the released programs take its reciprocal")
 
     requires = ("fixmatch",)
     conflicts: ClassVar[dict[str, str]] = dict.fromkeys(

@@ -3,9 +3,9 @@ from dataclasses import dataclass
 import torch
 from torch import nn
 
-from tailwise.core.priors import normalise
 from tailwise.methods import Batch, Guess, Part, Run, Step, Task, register, setting
 from tailwise.methods.crest import generations
+from tailwise.stats.priors import normalise
 
 EPSILON = 1e-6
 
@@ -20,8 +20,8 @@ class CReSTPlus(Part):
 
     @dataclass(frozen=True, kw_only=True)
     class Config:
-        least_power: float = setting(0.5, 0, 1)  # s_min: the prior's exponent in the last generation
-        window: int = setting(128, 1)  # batches in the mean prediction; at most 2% of the run
+        least_power: float = setting(0.5, 0, 1, help="s_min: the prior's exponent in the last generation")
+        window: int = setting(128, 1, help="batches in the mean prediction; at most 2% of the run")
 
     requires = ("crest",)
     rank = -2

@@ -17,11 +17,11 @@ class ClassifierRetraining(Part):
 
     @dataclass(frozen=True, kw_only=True)
     class Config:
-        head_share: float = setting(0.02, 0.001, 10)  # length of the head's extra stage, as a share of the run
-        least_steps: int = setting(500, 1)  # of that stage, as a fresh head needs them; at most 25% of the run
-        rate: float = setting(0.002, 0)  # of the head's own Adam
-        weight_decay: float = setting(5e-4, 0)  # L2, on its weight
-        view: Literal["weak", "strong"] = "weak"  # of the images that the head learns from
+        head_share: float = setting(0.02, 0.001, 10, help="length of the head's extra stage, as a share of the run")
+        least_steps: int = setting(500, 1, help="of that stage, as a fresh head needs them; at most 25% of the run")
+        rate: float = setting(0.002, 0, help="of the head's own Adam")
+        weight_decay: float = setting(5e-4, 0, help="L2, on its weight")
+        view: Literal["weak", "strong"] = setting("weak", help="of the images that the head learns from")
 
     final_head = True
     rank = 5  # its stage comes after all others

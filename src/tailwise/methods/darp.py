@@ -4,11 +4,11 @@ from typing import ClassVar, Literal
 import torch
 from torch import Tensor, nn
 
-from tailwise.core.priors import normalise
 from tailwise.core.progress import log
 from tailwise.methods import Batch, Guess, Part, Run, Stage, Step, Task, register, setting
 from tailwise.methods.blocks.confusion import confusion, fit_positive, invert, split_held_out
 from tailwise.methods.blocks.refinery import match_totals
+from tailwise.stats.priors import normalise
 
 ESTIMATION = "estimation"
 CELLS_PER_STEP = 10_000  # of the table; sets a period at which rebuilding costs little
@@ -25,13 +25,15 @@ class DARP(Part):
 
     @dataclass(frozen=True, kw_only=True)
     class Config:
-        pool_mix: Literal["estimate", "labeled"] = "estimate"  # labeled: assume the labels' mix, and skip estimation
-        estimation_share: float = setting(0.16, 0.001, 10)  # length of that extra stage, as a share of the run
-        held_out: int = setting(10, 1)  # labeled images of a class, at most half, that estimation measures on
-        warmup_share: float = setting(0.4, 0, 1)  # of the run, before the table is used
-        refresh_every: int = setting(0, 0)  # R, at most 5% of the run; 0: 10 steps, or more for a large table
-        delta: float = setting(2.0, 1)  # δ: a class keeps δ times its total of entries
-        rounds: int = setting(10, 1)  # K, of the solver
+        pool_mix: Literal["estimate", "labeled"] = setting(
+            "estimate", help="labeled: assume the labels' mix, and skip estimation"
+        )
+        estimation_share: float = setting(0.16, 0.001, 10, help="length of that extra stage, as a share of the run")
+        held_out: int = setting(10, 1, help="labeled images of a class, at most half, that estimation measures on")
+        warmup_share: float = setting(0.4, 0, 1, help="of the run, before the table is used")
+        refresh_every: int = setting(0, 0, help="R, at most 5% of the run; 0: 10 steps, or more for a large table")
+        delta: float = setting(2.0, 1, help="δ: a class keeps δ times its total of entries")
+        rounds: int = setting(10, 1, help="K, of the solver")
 
     requires = ("fixmatch",)
     rank = -3  # it replaces the guess, so other refiners come after
@@ -52,7 +54,7 @@ class DARP(Part):
         self.raw = nn.Buffer(torch.zeros(shape))  # P
         self.refined = nn.Buffer(torch.zeros(shape))  # Q
         self.started = nn.Buffer(torch.tensor(False))
-        self.mix = nn.Buffer(task.prior)
+        self.pool_prior = nn.Buffer(task.prior)
         self.accepted = nn.Buffer(torch.zeros(task.num_classes))  # the sum of the accepted estimates
         self.known = nn.Buffer(task.counts * (task.pool_rows.start == 0), persistent=False)  # labeled pool rows
         self._filled = False  # only saves looking again
@@ -69,10 +71,10 @@ class DARP(Part):
             run.set_labeled(rows, run.labels[rows])
         elif run.stages[0].name == ESTIMATION and run.stage is run.stages[1]:
             if self.accepted.any():
-                self.mix.copy_(normalise(self.accepted))
+                self.pool_prior.copy_(normalise(self.accepted))
             else:
                 log.info("DARP accepted no exact estimate of the pool's mix, and uses the nearest positive one.")
-                self.mix.copy_(fit_positive(*self._measure(run), self.task.prior.double()))
+                self.pool_prior.copy_(fit_positive(*self._measure(run), self.task.prior.double()))
             run.set_labeled(torch.arange(len(run.labels)), run.labels)
 
     def _measure(self, run: Run) -> tuple[Tensor, Tensor]:
@@ -91,16 +93,16 @@ class DARP(Part):
     def refresh(self, run: Run) -> None:
         if run.stage.name == ESTIMATION:
             due = run.number % self.candidate_every < self.refresh_every
-            if due and (mix := invert(*self._measure(run))) is not None:
-                self.accepted.add_(mix.to(self.accepted))
+            if due and (prior := invert(*self._measure(run))) is not None:
+                self.accepted.add_(prior.to(self.accepted))
         elif run.number >= self.warmup:
             if not self._filled:  # a short run has not met every image yet
                 unseen = (self.raw.sum(1) == 0).nonzero()[:, 0]
                 self.raw[unseen] = run.logits(unseen + self.task.pool_rows.start).softmax(1)
                 self._filled = True
-            totals = self.known + self.mix * len(self.task.unlabeled_rows)
+            totals = self.known + self.pool_prior * len(self.task.unlabeled_rows)
             self.refined.copy_(match_totals(self.raw, totals, self.config.delta, self.config.rounds))
             self.started.fill_(True)
 
     def report(self) -> dict[str, Tensor]:
-        return {"estimated_mix": self.mix}
+        return {"estimated_mix": self.pool_prior}

@@ -4,9 +4,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from tailwise.core.priors import histogram
 from tailwise.methods import Batch, Feed, Guess, Part, Run, Step, Task, register, setting, soft_consistency
 from tailwise.methods.blocks.queues import ClassQueues
+from tailwise.stats.priors import histogram
 
 
 @register("daso")
@@ -20,12 +20,14 @@ class DASO(Part):
 
     @dataclass(frozen=True, kw_only=True)
     class Config:
-        queue: int = setting(256, 1, 65536)  # L, features of each class; at least the labeled batch
-        prototype_temperature: float = setting(0.05, 1e-3)  # T_proto
-        mix_temperature: float = setting(0.3, 1e-3)  # T_dist; the paper has 1.5 for CIFAR10-LT with a consistent pool
-        align_weight: float = setting(1.0, 0)  # λ_align
-        warmup: int = setting(5000, 0)  # P, steps of plain FixMatch; at most 10% of the run
-        refresh_every: int = setting(100, 1)  # steps over which pseudo-labels are counted; at most 2% of the run
+        queue: int = setting(256, 1, 65536, help="L, features of each class; at least the labeled batch")
+        prototype_temperature: float = setting(0.05, 1e-3, help="T_proto")
+        mix_temperature: float = setting(
+            0.3, 1e-3, help="T_dist; the paper has 1.5 for CIFAR10-LT with a consistent pool"
+        )
+        align_weight: float = setting(1.0, 0, help="λ_align")
+        warmup: int = setting(5000, 0, help="P, steps of plain FixMatch; at most 10% of the run")
+        refresh_every: int = setting(100, 1, help="steps over which pseudo-labels are counted; at most 2% of the run")
 
     requires = ("fixmatch",)
     rank = -1

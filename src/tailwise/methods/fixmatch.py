@@ -11,7 +11,7 @@ class FixMatch(Part):
 
     @dataclass(frozen=True, kw_only=True)
     class Config:
-        weight: float = setting(1.0, 0)  # λ_u
+        weight: float = setting(1.0, 0, help="λ_u")
 
     uses_pool = True
 

@@ -15,7 +15,7 @@ class LogitAdjustment(Part):
 
     @dataclass(frozen=True, kw_only=True)
     class Config:
-        tau: float = setting(1.0, 0)  # multiplies the log prior
+        tau: float = setting(1.0, 0, help="multiplies the log prior")
 
     conflicts: ClassVar[dict[str, str]] = {
         **dict.fromkeys(("acr", "tras", "simpro", "cdmad"), "the label prior would be corrected twice"),

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Protocol
 from torch import Tensor, nn
 
 from tailwise.core.records import Batch, Feed, Guess, Stage, Step, Task
+from tailwise.stats.splits import Split
 
 
 class Run(Protocol):
@@ -16,6 +17,9 @@ class Run(Protocol):
     number: int  # steps done in the stage
     labels: Tensor  # of the original labeled rows, on the CPU
     labeled: tuple[Tensor, Tensor]  # the rows and labels that this stage trains on, on the CPU
+
+    def split(self, folds: int) -> Split:
+        """The original labeled rows in folds, with their groups kept together."""
 
     def features(self, rows: Tensor | range) -> Tensor:
         """The averaged encoder's features of unaugmented rows."""

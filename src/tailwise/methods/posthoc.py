@@ -4,8 +4,8 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
-from tailwise.core.priors import normalise
 from tailwise.methods import Part, Run, Task, register, setting
+from tailwise.stats.priors import normalise
 
 
 @register("posthoc")
@@ -17,7 +17,7 @@ class PostHocAdjustment(Part):
 
     @dataclass(frozen=True, kw_only=True)
     class Config:
-        tau: float = setting(1.0, 0)  # multiplies the log prior
+        tau: float = setting(1.0, 0, help="multiplies the log prior")
 
     rank = 10  # after the parts that change the labeled set
     conflicts: ClassVar[dict[str, str]] = dict.fromkeys(

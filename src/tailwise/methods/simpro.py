@@ -5,8 +5,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from tailwise.core.priors import histogram, normalise
 from tailwise.methods import Batch, Feed, Guess, Part, Run, Stage, Step, Task, register, setting, soft_consistency
+from tailwise.stats.priors import histogram, normalise
 
 EPOCHS = 86  # of the published run
 
@@ -21,10 +21,10 @@ class SimPro(Part):
 
     @dataclass(frozen=True, kw_only=True)
     class Config:
-        tau: float = setting(2.0, 0)  # multiplies both log priors; published as 1 for 100 classes or more
-        pool_ratio: int = setting(8, 1)  # μ: the pool images that are counted for each labeled one
-        momentum: float = setting(0.9, 0, 1)  # of both priors, from epoch to epoch
-        refresh_every: int = setting(500, 1)  # steps of an epoch; at most 1/86 of the run
+        tau: float = setting(2.0, 0, help="multiplies both log priors; published as 1 for 100 classes or more")
+        pool_ratio: int = setting(8, 1, help="μ: the pool images that are counted for each labeled one")
+        momentum: float = setting(0.9, 0, 1, help="of both priors, from epoch to epoch")
+        refresh_every: int = setting(500, 1, help="steps of an epoch; at most 1/86 of the run")
 
     uses_pool = True
     removes_prior = True

@@ -3,8 +3,8 @@ from dataclasses import dataclass
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from tailwise.core.priors import normalise
 from tailwise.methods import Batch, Guess, Part, Step, Task, linear_head, register, setting, soft_consistency
+from tailwise.stats.priors import normalise
 
 
 @register("tras")
@@ -17,11 +17,11 @@ class TRAS(Part):
 
     @dataclass(frozen=True, kw_only=True)
     class Config:
-        tail_strength: float = setting(2.0, 0)  # A: what rare classes add to τ
-        base_strength: float = setting(2.0, 0)  # B: the τ that all classes have
-        temperature: float = setting(2.0, 1e-3)  # of the student's target
-        teacher_tau: float = setting(1.0, 0)  # of the teacher's own pseudo-labels
-        warmup: int = setting(5500, 0)  # steps before the student learns; at most 10% of the run
+        tail_strength: float = setting(2.0, 0, help="A: what rare classes add to τ")
+        base_strength: float = setting(2.0, 0, help="B: the τ that all classes have")
+        temperature: float = setting(2.0, 1e-3, help="of the student's target")
+        teacher_tau: float = setting(1.0, 0, help="of the teacher's own pseudo-labels")
+        warmup: int = setting(5500, 0, help="steps before the student learns; at most 10% of the run")
 
     requires = ("fixmatch",)
     final_head = True

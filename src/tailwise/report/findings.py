@@ -5,14 +5,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from tailwise.core.errors import UserError
 from tailwise.core.files import copy_beside, read_json, write_json
 from tailwise.core.outputs import claim, hidden_beside
 from tailwise.core.progress import log
-from tailwise.core.run_files import REPORT
+from tailwise.core.run_files import FINDINGS, REPORT
+from tailwise.core.stored import reading, require_version
 from tailwise.report.page import render_page
 
-FINDINGS = "findings.json"
 VERSION = 1
 
 
@@ -21,13 +20,9 @@ def save_findings(run: Path, findings: Mapping[str, Any]) -> None:
 
 
 def load_findings(run: Path) -> dict[str, Any]:
-    try:
+    with reading(run / FINDINGS, f"{run} holds no finished run."):
         findings = read_json(run / FINDINGS)
-        version = findings["version"]
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise UserError(f"{run} holds no finished run: its {FINDINGS} is missing or damaged.") from error
-    if version != VERSION:
-        raise UserError(f"{run} was written by another version of tailwise. Fit again, or upgrade.")
+        require_version(run / FINDINGS, findings["version"], VERSION)
     return findings
 
 

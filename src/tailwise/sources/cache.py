@@ -81,7 +81,7 @@ class EmbeddingCache:
 
     def _connect(self) -> sqlite3.Connection:
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        # Embeddings say much about their images, so they are the owner's alone. SQLite gives its journal the same mode.
+        # Embeddings say much about their images, so they are the owner's alone.
         if not self.path.exists():
             self.path.touch(0o600)
         with suppress(PermissionError):  # someone else's, or on a disk without modes

@@ -16,7 +16,7 @@ from tailwise.data.catalog import Catalog
 from tailwise.data.decode import content_keys, decode_batches
 from tailwise.data.decoding import EMPTY, Decoding
 from tailwise.data.pixels import DECODING_VERSION
-from tailwise.encoders.engine import Engine
+from tailwise.encoders.engine import InferenceEngine
 from tailwise.encoders.pretrained import Pretrained
 from tailwise.sources.cache import EmbeddingCache
 
@@ -32,8 +32,8 @@ class Embedded(NamedTuple):
 
 class Embedder:
     def __init__(self, encoder: Pretrained, device: torch.device, decoding: Decoding = EMPTY) -> None:
-        self.encoder, self.decoding = encoder, decoding
-        self.engine = Engine(encoder, device)
+        self.encoder, self.device, self.decoding = encoder, device, decoding
+        self.engine = InferenceEngine(encoder, device)
         self.computed = 0  # images that were not in the cache
 
     @cached_property

@@ -7,9 +7,8 @@ from typing import Any
 
 import torch
 
-from tailwise.core.devices import keep_freed_memory
 from tailwise.core.progress import log
-from tailwise.training.draws import Draw
+from tailwise.training.batch_sampler import Draw
 from tailwise.training.step import TrainingStep
 
 WARMUP_STEPS = 3
@@ -40,16 +39,14 @@ def can_compile(device: torch.device) -> bool:
 def tune_process(device: torch.device) -> None:
     if device.type == "cuda":
         torch.backends.cudnn.benchmark = not torch.are_deterministic_algorithms_enabled()
-    else:
-        keep_freed_memory()
 
 
 def rehearse(step: TrainingStep, draw: Draw, times: int) -> None:
     """Run steps and undo them, for the sake of what first calls compile, choose and allocate."""
-    before = [tensor.clone() for tensor in step.learner.state()]
+    before = {name: tensor.clone() for name, tensor in step.state.tensors().items()}
     for _ in range(times):
         step(draw)
-    step.learner.load(before)
+    step.state.load(before)
     step.totals.zero_()
 
 

@@ -13,8 +13,8 @@ from typing import Any
 from tailwise.core import ranks
 from tailwise.core.errors import TrainingError
 from tailwise.core.progress import progress
-from tailwise.training.journal import Journal
-from tailwise.training.pacing import paced
+from tailwise.training.checkpointer import Checkpointer
+from tailwise.training.time_budget import within_budget
 from tailwise.training.trainer import Setup, Trainer
 
 Monitor = Callable[[Trainer], dict[str, Any]]
@@ -25,7 +25,7 @@ def train(
     folder: Path | None = None,
     *,
     monitor: Monitor | None = None,
-    deadline: float | None = None,
+    deadline: float = math.inf,
     until: int | None = None,
 ) -> tuple[Trainer, list[dict[str, Any]]]:
     """Train, from the folder's checkpoint if it has one, and return the trainer with its metrics log.
@@ -33,28 +33,28 @@ def train(
     `monitor` adds to each entry of the log. The run is shortened to end by `deadline`, a `time.monotonic()`.
     `until` pauses it after that many steps of its schedule.
     """
-    journal = Journal(folder)
-    if saved := journal.restore():
+    checkpointer = Checkpointer(folder)
+    if saved := checkpointer.restore():
         # These were chosen by the clock, which would now choose differently.
         recipe, engine = replace(setup.recipe, steps=saved["steps"]), replace(setup.engine, compile=saved["compile"])
         trainer = Trainer(replace(setup, recipe=recipe, engine=engine))
-        trainer.load(saved)
+        trainer.load_state_dict(saved)
     else:
-        trainer = Trainer(paced(setup, deadline))
+        trainer = Trainer(within_budget(setup, deadline))
     end = min(until or trainer.total_steps, trainer.total_steps)
     if trainer.steps_done < end:
         trainer.prepare()
-        _run(trainer, journal, monitor, end, _Pace(trainer, deadline, saved["seconds"] if saved else 0.0))
-    return trainer, journal.history
+        _run(trainer, checkpointer, monitor, end, _Clock(trainer, deadline, saved["seconds"] if saved else 0.0))
+    return trainer, checkpointer.history
 
 
-class _Pace:
+class _Clock:
     """Keeps to a deadline by skipping ahead in the schedule, so that the rate still ends where it should."""
 
-    def __init__(self, trainer: Trainer, deadline: float | None, seconds_before: float) -> None:
+    def __init__(self, trainer: Trainer, deadline: float, seconds_before: float) -> None:
         self.start, self.first, self.last = time.monotonic(), trainer.work_done, sum(trainer.stage_work)
         self.seconds_before = seconds_before
-        self.budget = math.inf if deadline is None else max(deadline - seconds_before - self.start, 1e-3)
+        self.budget = max(deadline - seconds_before - self.start, 1e-3)
 
     def seconds(self) -> float:
         return self.seconds_before + time.monotonic() - self.start
@@ -64,7 +64,7 @@ class _Pace:
         return max(0, int(due - trainer.work_done) // trainer.layout.work)
 
 
-def _run(trainer: Trainer, journal: Journal, monitor: Monitor | None, end: int, pace: _Pace) -> None:
+def _run(trainer: Trainer, checkpointer: Checkpointer, monitor: Monitor | None, end: int, clock: _Clock) -> None:
     engine = trainer.setup.engine
     log_every = trainer.method.task.capped(engine.log_every, 0.05)
     saved_at = time.monotonic()
@@ -75,18 +75,18 @@ def _run(trainer: Trainer, journal: Journal, monitor: Monitor | None, end: int, 
         while (before := trainer.steps_done) < end:
             trainer.prepare()
             due = time.monotonic() - saved_at >= engine.checkpoint_seconds
-            skip, stop, due = ranks.highest(pace.steps_behind(trainer), bool(signals), due)  # type: ignore[assignment]
+            skip, stop, due = ranks.highest(clock.steps_behind(trainer), bool(signals), due)  # type: ignore[assignment]
             trainer.advance(skip)
             done = trainer.steps_done
             bar.set_postfix_str(f"step {done:,} of {end:,}", refresh=False)
             bar.update(min(trainer.work_done, work) - bar.n)
             if done // log_every > before // log_every or trainer.number == trainer.stage.steps:
-                entry = _entry(trainer, pace.seconds())
-                journal.log(entry | (monitor(trainer) if monitor and ranks.rank() == 0 else {}))
-            if journal.folder and (due or stop or done >= end):
+                entry = _entry(trainer, clock.seconds())
+                checkpointer.log(entry | (monitor(trainer) if monitor and ranks.rank() == 0 else {}))
+            if checkpointer.folder and (due or stop or done >= end):
                 _require_finite(trainer)
-                pacing = {"steps": trainer.setup.recipe.steps, "compile": engine.compile, "seconds": pace.seconds()}
-                journal.save(trainer.state() | pacing)
+                schedule = {"steps": trainer.setup.recipe.steps, "compile": engine.compile, "seconds": clock.seconds()}
+                checkpointer.save(trainer.state_dict() | schedule)
                 saved_at = time.monotonic()
             if stop:
                 raise KeyboardInterrupt

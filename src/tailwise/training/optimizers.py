@@ -64,11 +64,13 @@ class Optimizers:
             if isinstance(optimizer, Muon):
                 optimizer.update = wrap(update_filters)
 
-    def state(self) -> list[Tensor]:
-        return [value for optimizer in self.all for state in optimizer.state.values() for value in state.values()]
+    def state(self) -> list[tuple[Tensor, str, Tensor]]:
+        """Each parameter, with the kind and the value of what is kept for it."""
+        states = (item for optimizer in self.all for item in optimizer.state.items())
+        return [(parameter, kind, value) for parameter, state in states for kind, value in state.items()]
 
     def reset(self) -> None:
-        for value in self.state():
+        for *_, value in self.state():
             value.zero_()
 
 

@@ -65,7 +65,7 @@ def _least_weight(steps: int) -> float:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Engine:
+class EngineConfig:
     """How the steps are executed. None of it changes what they compute, beyond rounding."""
 
     precision: Literal["auto", "float32", "bfloat16"] = "auto"

@@ -11,8 +11,8 @@ from tailwise.core.devices import autocast
 from tailwise.core.records import Batch, Stage, Views
 from tailwise.methods.part import Part
 from tailwise.sources.base import Source
-from tailwise.training.draws import METHOD_NOISE, Draw, Layout
-from tailwise.training.learner import Learner
+from tailwise.training.batch_sampler import METHOD_NOISE, BatchLayout, Draw
+from tailwise.training.train_state import TrainState
 
 Wrapper = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -20,24 +20,24 @@ Wrapper = Callable[[Callable[..., Any]], Callable[..., Any]]
 class TrainingStep:
     def __init__(
         self,
-        learner: Learner,
+        state: TrainState,
         source: Source,
         stage: Stage,
-        layout: Layout,
+        layout: BatchLayout,
         labeled_prior: Tensor,
         dtype: torch.dtype,
         wrap: Wrapper,
     ) -> None:
-        self.learner, self.source, self.stage, self.layout = learner, source, stage, layout
+        self.state, self.source, self.stage, self.layout = state, source, stage, layout
         self.labeled_prior, self.dtype = labeled_prior, dtype
-        method = learner.live.method
+        method = state.live.method
         self.observes = any(type(part).observe is not Part.observe for part in method.active(stage))
         # Compiled apart, so that other methods and stages find the costly pieces in the compiler's cache.
         self.make_views = wrap(self._make_views)
         self.encode = wrap(self._encode)
         self.losses = wrap(self._losses)
         self.observe = wrap(method.observe)
-        learner.optimizers.compile_with(wrap)
+        state.optimizers.compile_with(wrap)
         self.names: list[str] = []
         self.totals = torch.zeros(0)  # of the metrics in `names`, then the number of steps, since they were last read
 
@@ -46,7 +46,7 @@ class TrainingStep:
         features = {}
         for encoder, inputs in views.items():
             with torch.set_grad_enabled(encoder == "live"):
-                model = self.learner.average if encoder == "averaged" else self.learner.live
+                model = self.state.average if encoder == "averaged" else self.state.live
                 features[encoder] = self.encode(model.encoder, inputs)
         loss, metrics, batch, pseudo_labels = self.losses(features, draw)
         loss.backward()
@@ -55,15 +55,15 @@ class TrainingStep:
                 self.names, self.totals = list(metrics), torch.zeros(len(metrics) + 1, device=loss.device)
             values = torch.stack([*metrics.values(), loss.new_ones(())])
             if ranks.count() > 1:
-                gradients = [p.grad for p in self.learner.live.parameters() if p.grad is not None]
-                ranks.average([values, *gradients, *self.learner.live.norm_statistics()])
-                batch, pseudo_labels = ranks.gather_batch(batch), ranks.gather(pseudo_labels)
+                gradients = [p.grad for p in self.state.live.parameters() if p.grad is not None]
+                ranks.average([values, *gradients, *self.state.live.norm_statistics()])
+                batch, pseudo_labels = ranks.gather_batch(batch), ranks.all_gather(pseudo_labels)
             self.totals += values
-            self.learner.pseudo_labels[batch.pool_rows] = pseudo_labels
+            self.state.pseudo_labels[batch.pool_rows] = pseudo_labels
             if self.observes:
                 self.observe(batch, self.stage)
-            self.learner.optimizers.step(draw.clock[2])
-            self.learner.update_average(draw.clock[3], self.stage.frozen)
+            self.state.optimizers.step(draw.clock[2])
+            self.state.update_average(draw.clock[3], self.stage.frozen)
 
     def _make_views(self, items: Tensor, noise: Tensor) -> dict[str, Tensor]:
         """The inputs of each encoder pass."""
@@ -85,7 +85,7 @@ class TrainingStep:
 
     def _losses(self, features: dict[str, Tensor], draw: Draw) -> tuple[Tensor, dict[str, Tensor], Batch, Tensor]:
         batch = self._batch(features, draw)
-        terms, pseudo_labels = self.learner.live.method.losses(batch, self.stage)
+        terms, pseudo_labels = self.state.live.method.losses(batch, self.stage)
         loss = torch.stack(list(terms.values())).sum()
         metrics = {"loss": loss.detach(), **{f"loss_{name}": term.detach() for name, term in terms.items()}}
         if len(pseudo_labels):

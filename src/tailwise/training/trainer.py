@@ -12,16 +12,17 @@ from torch import Tensor, nn
 from tailwise.core import ranks
 from tailwise.core.devices import autocast, compute_dtype, inference_batch
 from tailwise.core.errors import UserError
-from tailwise.core.priors import normalise
 from tailwise.core.records import Stage, Task
 from tailwise.encoders.image import mirror_mean
 from tailwise.methods.composite import Method, Parts
 from tailwise.sources.base import Source
+from tailwise.stats.priors import normalise
+from tailwise.stats.splits import Labels, Split
 from tailwise.training import accelerate
-from tailwise.training.draws import Draw, Draws, Layout
-from tailwise.training.learner import Learner, Model, seeded_model
-from tailwise.training.recipe import Engine, Recipe
+from tailwise.training.batch_sampler import BatchLayout, BatchSampler, Draw
+from tailwise.training.recipe import EngineConfig, Recipe
 from tailwise.training.step import TrainingStep
+from tailwise.training.train_state import MethodModel, TrainState, seeded_model
 
 SMALL_STAGE = 0.1  # a stage with less than this share of the work is not worth compiling
 
@@ -31,12 +32,11 @@ class Setup:
     """All that decides a run. `labels` belong to the source's first rows; the other rows are the pool."""
 
     source: Source
-    labels: np.ndarray
-    num_classes: int
+    labels: Labels
     make_encoder: Callable[[], nn.Module]  # a fresh encoder with a `width`; called under the run's seed
     parts: Parts
     recipe: Recipe
-    engine: Engine = Engine()  # noqa: RUF009 (frozen)
+    engine: EngineConfig = EngineConfig()  # noqa: RUF009 (frozen)
     seed: int = 0
     pretrained: bool = False
     start_head: nn.Linear | None = None  # what every head starts as, instead of fresh weights
@@ -49,7 +49,7 @@ class Setup:
     def task(self, width: int) -> Task:
         recipe, rows = self.recipe, len(self.source)
         return Task(
-            counts=torch.from_numpy(np.bincount(self.labels, minlength=self.num_classes)).float(),
+            counts=torch.from_numpy(self.labels.counts).float(),
             width=width,
             num_rows=rows,
             pool_rows=range(0 if recipe.labeled_in_pool else len(self.labels), rows),
@@ -60,7 +60,7 @@ class Setup:
             pretrained=self.pretrained,
         )
 
-    def model(self, stage_index: int) -> Model:
+    def model(self, stage_index: int) -> MethodModel:
         seed = int(np.random.SeedSequence((self.seed, stage_index)).generate_state(1)[0])
         model = seeded_model(self.make_encoder, self.parts, self.task, seed)
         if self.start_head is not None:
@@ -70,10 +70,10 @@ class Setup:
         return model
 
 
-def lay_out(method: Method, recipe: Recipe) -> tuple[list[Stage], list[Layout], list[int]]:
+def lay_out(method: Method, recipe: Recipe) -> tuple[list[Stage], list[BatchLayout], list[int]]:
     """A run's stages, the layout of a step in each, and the work of each."""
     stages = [stage for stage in method.plan() if stage.steps > 0]
-    layouts = [Layout.of(stage, method.active(stage), recipe) for stage in stages]
+    layouts = [BatchLayout.of(stage, method.active(stage), recipe) for stage in stages]
     return stages, layouts, [stage.steps * layout.work for stage, layout in zip(stages, layouts, strict=True)]
 
 
@@ -87,11 +87,11 @@ class Trainer:
         self.dtype, self.mirrors = setup.dtype, setup.recipe.mirror and setup.source.flips
         self.compile = setup.engine.compile == "on" and accelerate.can_compile(self.device)
         accelerate.tune_process(self.device)
-        self.learner = Learner(setup.model(0), setup.recipe, self.device)
-        self.method = self.learner.live.method
+        self.state = TrainState(setup.model(0), setup.recipe, self.device)
+        self.method = self.state.live.method
         self.stages, self.layouts, self.stage_work = lay_out(self.method, setup.recipe)
         self.total_steps = sum(stage.steps for stage in self.stages)
-        self.labels = torch.tensor(setup.labels, dtype=torch.int64)
+        self.labels = torch.tensor(setup.labels.classes)
         self.labeled = (torch.arange(len(self.labels)), self.labels)
         self.pool = torch.arange(self.method.task.pool_rows.start, len(self.source))
         self.stage_index, self.stage, self.number = -1, self.stages[0], 0
@@ -104,7 +104,7 @@ class Trainer:
         return sum(stage.steps for stage in self.stages[: max(self.stage_index, 0)]) + self.number
 
     @property
-    def layout(self) -> Layout:
+    def layout(self) -> BatchLayout:
         return self.layouts[max(self.stage_index, 0)]
 
     @property
@@ -118,11 +118,11 @@ class Trainer:
         if self._run_step is not None:
             return
         setup, stage = self.setup, self.stage
-        prior = normalise(torch.bincount(self.labeled[1], minlength=setup.num_classes).float()).to(self.device)
+        prior = normalise(torch.bincount(self.labeled[1], minlength=setup.labels.num_classes).float()).to(self.device)
         compiling = self.compile and self.stage_work[self.stage_index] >= SMALL_STAGE * sum(self.stage_work)
         wrap, layout = accelerate.compiled if compiling else accelerate.eager, self.layout
         self.draws = self._draws()
-        self._run_step = self.step = TrainingStep(self.learner, self.source, stage, layout, prior, self.dtype, wrap)
+        self._run_step = self.step = TrainingStep(self.state, self.source, stage, layout, prior, self.dtype, wrap)
         # Collectives are left out of graphs: that pairing has not been tested.
         if self.device.type == "cuda" and setup.engine.graphs and ranks.count() == 1:
             self._run_step = accelerate.CapturedStep(self.step, self.draws[self.number])
@@ -132,9 +132,11 @@ class Trainer:
             self.step.totals.copy_(self._open_totals)
             self._open_totals = None
 
-    def _draws(self) -> Draws:
+    def _draws(self) -> BatchSampler:
         recipe, seed = self.setup.recipe, (self.setup.seed, self.stage_index)
-        return Draws(self.source, self.layout, self.stage, self.method.task, recipe, self.labeled, self.pool, seed)
+        return BatchSampler(
+            self.source, self.layout, self.stage, self.method.task, recipe, self.labeled, self.pool, seed
+        )
 
     def _enter_next_stage(self) -> None:
         self.stage_index += 1
@@ -143,7 +145,7 @@ class Trainer:
             for part in self.method.active():
                 part.enter(self)
         if self.stage.reset:
-            self.learner.reset(self.setup.model(self.stage_index))
+            self.state.reset(self.setup.model(self.stage_index))
 
     def advance(self, skip: int = 0) -> None:
         """Take one step, and pass over `skip` more of the stage's schedule."""
@@ -157,20 +159,27 @@ class Trainer:
                 with torch.no_grad():
                     part.refresh(self)
 
-    def state(self) -> dict[str, Any]:
+    def state_dict(self) -> dict[str, Any]:
         return {
-            "tensors": [tensor.cpu() for tensor in self.learner.state()],
+            "tensors": {name: tensor.cpu() for name, tensor in self.state.tensors().items()},
             "position": (self.stage_index, self.number, self.steps_taken),
             "labeled": self.labeled,
             "pool": self.pool,
             "totals": self.step.totals.cpu(),
         }
 
-    def load(self, state: dict[str, Any]) -> None:
-        self.learner.load(state["tensors"])
-        self.stage_index, self.number, self.steps_taken = state["position"]
-        self.stage, self.labeled, self.pool = self.stages[self.stage_index], state["labeled"], state["pool"]
-        self._open_totals, self._run_step = state["totals"], None
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        tensors = saved["tensors"]
+        if isinstance(tensors, list):  # format 1 had no names, and tuning then had no table of slots
+            names = [name for name in self.state.tensors() if not name.endswith("student.slots")]
+            tensors = dict(zip(names, tensors, strict=True))
+        self.state.load(tensors)
+        self.stage_index, self.number, self.steps_taken = saved["position"]
+        self.stage, self.labeled, self.pool = self.stages[self.stage_index], saved["labeled"], saved["pool"]
+        self._open_totals, self._run_step = saved["totals"], None
+
+    def split(self, folds: int) -> Split:
+        return Split.draw(self.setup.labels, self.setup.seed, folds)
 
     def set_labeled(self, rows: Tensor, labels: Tensor) -> None:
         self.labeled = (rows.cpu(), labels.cpu())
@@ -181,7 +190,7 @@ class Trainer:
 
     def encode(self, items: np.ndarray, rows: np.ndarray | None = None) -> Tensor:
         """The features that the saved model would give for items, which need not be the source's."""
-        encoder = self.learner.average.encoder
+        encoder = self.state.average.encoder
         rows = np.arange(len(items)) if rows is None else rows
         return self._encoded(partial(mirror_mean, encoder) if self.mirrors else encoder, items, rows)
 
@@ -196,27 +205,27 @@ class Trainer:
 
     def features(self, rows: Tensor | range) -> Tensor:
         numbers = np.asarray(rows.cpu() if isinstance(rows, Tensor) else rows, np.int64)
-        return self._encoded(self.learner.average.encoder, self.source.items, numbers)
+        return self._encoded(self.state.average.encoder, self.source.items, numbers)
 
     @torch.no_grad()
     def logits(self, rows: Tensor | range) -> Tensor:
-        return self.learner.average.method.head(self.features(rows))
+        return self.state.average.method.head(self.features(rows))
 
     @torch.no_grad()
     def blank_logits(self) -> Tensor:
-        return self.learner.average.method.head(self.encode(self.source.blank.cpu().numpy()))[0]
+        return self.state.average.method.head(self.encode(self.source.blank.cpu().numpy()))[0]
 
     @torch.no_grad()
     def predict(self, features: Tensor) -> Tensor:
         """The method's final logits, from the weight average."""
         offset = sum(part.prediction_offset(self) for part in self.method.active(self.stage))
-        return self.learner.average.method.predict(features, self.stage) + offset
+        return self.state.average.method.predict(features, self.stage) + offset
 
     def predict_balanced(self, features: Tensor) -> Tensor:
         """The same for equally likely classes, which is what every saved model gives."""
         if not self.method.keeps_label_prior(self.stage):
             return self.predict(features)
-        counts = torch.bincount(self.labeled[1], minlength=self.setup.num_classes).clamp_min(1)
+        counts = torch.bincount(self.labeled[1], minlength=self.setup.labels.num_classes).clamp_min(1)
         return self.predict(features) - normalise(counts).log().to(self.device)
 
     @torch.no_grad()
@@ -224,7 +233,7 @@ class Trainer:
         """`predict_balanced` as one linear layer on the CPU. An affine encoder, such as a neck, can be folded in."""
         width = self.source.items.shape[1] if with_encoder else self.method.task.width
         basis = torch.cat([torch.zeros(1, width), torch.eye(width)]).to(self.device)
-        logits = self.predict_balanced(self.learner.average.encoder(basis) if with_encoder else basis).cpu()
-        head = nn.Linear(width, self.setup.num_classes, device="meta")
+        logits = self.predict_balanced(self.state.average.encoder(basis) if with_encoder else basis).cpu()
+        head = nn.Linear(width, self.setup.labels.num_classes, device="meta")
         head.weight, head.bias = nn.Parameter((logits[1:] - logits[0]).T.contiguous()), nn.Parameter(logits[0].clone())
         return head

@@ -64,9 +64,9 @@ def count(
 ) -> None:
     """Estimate each class's share of the images, with 95% intervals."""
     model = open_model(run, device, images)
-    from tailwise.api.count import count  # not the model's method, whose DataFrame would import pandas
+    from tailwise.api.count import count_images  # not the model's method, whose DataFrame would import pandas
 
-    count(model.classifier, model.run, images, by, user_path(out), force=force)
+    count_images(model.saved, images, by, user_path(out), force=force)
 
 
 def suggest(
@@ -79,9 +79,9 @@ def suggest(
 ) -> None:
     """List the images most worth labeling next."""
     model = open_model(run, device, pool)
-    from tailwise.api.suggest import suggest
+    from tailwise.api.suggest import suggest_images
 
-    suggest(model.classifier, model.run, pool, n, user_path(out), force=force)
+    suggest_images(model.saved, pool, n, user_path(out), force=force)
 
 
 def report(run: Run, force: Force = False) -> None:

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from tailwise.cli.shared import Device
+from tailwise.cli.shared import Channels, Device, parse_channels
 from tailwise.core.files import require_paths
 
 
@@ -58,6 +58,7 @@ def fit(
         str | None, Option(metavar="NAME_OR_FILE", help="A timm model or its weights; from scratch, such as wrn-28-2.")
     ] = None,
     img_size: Annotated[int | None, Option(help="The side, in pixels, that images are resized to.")] = None,
+    channels: Channels = None,
     recipe: Annotated[str | None, Option(help="From scratch: fast, or paper (the default for acr).")] = None,
     steps: Annotated[int | None, Option(help="Training steps.")] = None,
     time_limit: Annotated[str | None, Option(help="Such as 90s, 20m or 2h.")] = None,
@@ -84,6 +85,7 @@ def fit(
             method=method,
             model=model,
             img_size=img_size,
+            channels=parse_channels(channels),
             recipe=recipe,
             steps=steps,
             time_limit=time_limit,

@@ -5,12 +5,9 @@ import shutil
 import textwrap
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
-
-if TYPE_CHECKING:
-    from tailwise.methods.part import Part
 
 _FOOTER = (
     "Join names with +, as in --method fixmatch+daso+la; a method brings in what it builds on. Change a setting with "
@@ -28,33 +25,17 @@ def methods(
     as_json: Annotated[bool, typer.Option("--json", help="Print one object, by method name.")] = False,
 ) -> None:
     """List every method, its source and its settings."""
-    from tailwise.methods.registry import SUPERVISED, TAILWIND, load_plugin, registered, resolve
+    from tailwise.methods.describe import describe_methods
+    from tailwise.methods.registry import load_plugin
 
     for path in plugin or ():
         load_plugin(path)
-    without_parts = {
-        TAILWIND: "tailwise's own, and the default in probe and tune modes. It needs a pretrained backbone.",
-        SUPERVISED: "Cross-entropy on the labeled images alone.",
-    }
-    entries = {each: {"about": [about], "builds_on": [], "settings": []} for each, about in without_parts.items()}
-    if not name:
-        entries |= {each: _entry(part) for each, part in sorted(registered().items())}
-    elif name.lower() in entries:
-        entries = {name.lower(): entries[name.lower()]}
-    else:
-        entries = {part.name: _entry(part) for part in resolve(name)}
+    entries = describe_methods(name)
     if as_json:
         typer.echo(json.dumps(entries, indent=2))
         return
     blocks = ["\n".join(_lines(each, entry, in_full=bool(name))) for each, entry in entries.items()]
     print("\n\n".join(blocks if name else [*blocks, _wrapped(_FOOTER, 0, 0)]))
-
-
-def _entry(part: "type[Part]") -> dict[str, Any]:
-    from tailwise.methods.describe import paragraphs_of, settings_of
-
-    settings = [setting._asdict() for setting in settings_of(part)]
-    return {"about": paragraphs_of(part), "builds_on": list(part.requires), "settings": settings}
 
 
 def _lines(name: str, entry: dict[str, Any], *, in_full: bool) -> Iterator[str]:

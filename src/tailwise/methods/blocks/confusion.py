@@ -1,10 +1,10 @@
-"""DARP's estimate of the pool's class mix, from a classifier's confusion on held-out labeled images."""
+"""DARP's estimate of the pool's class prior, from a classifier's confusion on held-out labeled images."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from tailwise.core.priors import likeliest_mix, normalise
+from tailwise.stats.priors import likeliest_prior, normalise
 
 WORST_CONDITION = 100
 FIT_ROUNDS = 100
@@ -26,13 +26,13 @@ def confusion(probs: Tensor, labels: Tensor) -> Tensor:
 
 
 def invert(matrix: Tensor, predicted: Tensor) -> Tensor | None:
-    """The mix that would be predicted as `predicted`, unless it is ill-determined or has a negative share."""
+    """The prior that would be predicted as `predicted`, unless it is ill-determined or has a negative share."""
     if not (matrix.isfinite().all() and torch.linalg.cond(matrix) < WORST_CONDITION):
         return None
-    mix = torch.linalg.solve(matrix, predicted)
-    return mix if (mix >= 0).all() else None
+    prior = torch.linalg.solve(matrix, predicted)
+    return prior if (prior >= 0).all() else None
 
 
 def fit_positive(matrix: Tensor, predicted: Tensor, start: Tensor) -> Tensor:
     """The same equation by expectation-maximisation, which keeps shares positive, and near `start` where unknown."""
-    return likeliest_mix(matrix.clamp_min(1e-30), predicted, 1e-12 * start, FIT_ROUNDS)
+    return likeliest_prior(matrix.clamp_min(1e-30), predicted, 1e-12 * start, FIT_ROUNDS)

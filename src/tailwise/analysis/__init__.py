@@ -1,1 +1,0 @@
-"""Answers computed from predictions: arrays in, records out."""

@@ -1,0 +1,82 @@
+"""What a learner is given, and what it gives back."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+
+from tailwise.data.dataset import Dataset
+from tailwise.learners.probe.heads import Head
+from tailwise.learners.probe.tailwind import PoolPrior
+from tailwise.predictors.base import Predictor
+from tailwise.stats.held_out import HeldOut
+from tailwise.stats.splits import Labels, Split
+
+if TYPE_CHECKING:
+    from tailwise.training.trainer import Trainer
+
+
+@dataclass(frozen=True)
+class Data:
+    """Images in memory, as pixels or as features."""
+
+    items: np.ndarray  # the labeled rows, then the pool
+    labels: Labels
+    val: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.float32))  # scored, and never learned from
+    dataset: Dataset | None = None  # where they came from, unless they are a caller's own features
+    pool_rows: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # of `dataset.pool`
+
+    @property
+    def labeled(self) -> np.ndarray:
+        return self.items[: len(self.labels)]
+
+    @property
+    def pool(self) -> np.ndarray:
+        return self.items[len(self.labels) :]
+
+    @property
+    def images(self) -> Dataset:
+        assert self.dataset is not None
+        return self.dataset
+
+
+@dataclass(frozen=True)
+class Budget:
+    """A time limit. Plans rest on `seconds` alone; the clock only cuts the work short."""
+
+    seconds: float | None = None
+    started: float = 0.0  # a `time.monotonic()`
+
+    def deadline(self, spare: float = 0.0) -> float:
+        """The `time.monotonic()` by which to stop, so that `spare` seconds are left."""
+        return math.inf if self.seconds is None else self.started + self.seconds - spare
+
+
+@dataclass(frozen=True, kw_only=True)
+class Candidate:
+    """A fitted model: a linear head on some encoder's features, with predictions of labels that it had not seen."""
+
+    method: str
+    head: Head
+    held_out: HeldOut
+    features: Callable[[], Data]  # what the head reads; a function, as it may take a pass over the images
+    predictor: Predictor | None = None  # none on a caller's own features
+    uses_pool: bool = False
+    requested: bool = False  # asked for by name, and so kept even where another is better
+    encoder_saw_labels: bool = False
+    pool_prior: PoolPrior | None = None
+    inliers: np.ndarray | None = None  # the pool's rows that it took for images of the task; None for all
+    note: str = ""  # a sentence for the verdict
+    summary: dict[str, Any] = field(default_factory=dict)  # flat, for the report and run.json
+    previews: dict[str, np.ndarray] = field(default_factory=dict)  # of the training views
+    trainer: "Trainer | None" = None
+
+
+class Learner(Protocol):
+    def fit(
+        self, data: Data, split: Split, budget: Budget, workdir: Path | None, teacher: Candidate | None
+    ) -> list[Candidate]:
+        """`workdir` takes the log and the checkpoints. `teacher` is the best candidate of the learners before it."""

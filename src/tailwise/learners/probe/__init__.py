@@ -1,0 +1,1 @@
+"""Linear heads on fixed embeddings."""

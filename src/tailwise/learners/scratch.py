@@ -1,0 +1,81 @@
+"""A small network, trained from random weights."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+import torch
+
+from tailwise.augment.views import AugmentConfig
+from tailwise.encoders.image import ImageEncoder, scratch_encoder
+from tailwise.learners.base import Budget, Candidate, Data
+from tailwise.learners.probe.heads import Head
+from tailwise.learners.training import Training, training_summary
+from tailwise.predictors.base import Network
+from tailwise.predictors.network import NetworkPredictor
+from tailwise.sources.pixels import PixelSource
+from tailwise.stats.held_out import HeldOut
+from tailwise.stats.splits import Split
+from tailwise.stats.strata import POOL_SAMPLE, fixed_sample
+from tailwise.training.loop import train
+
+HURRIED_SAMPLE = 2000  # pool images that the report describes when time is limited
+CLOSING_SHARE, CLOSING_SECONDS = 0.01, 8.0  # of a time limit, kept for scoring, saving and the report
+
+
+@dataclass(frozen=True)
+class ScratchLearner:
+    training: Training
+    network: str
+    augment: AugmentConfig
+    device: torch.device
+
+    def fit(
+        self, data: Data, split: Split, budget: Budget, workdir: Path | None, teacher: Candidate | None
+    ) -> list[Candidate]:
+        source, size, method = (
+            PixelSource(data.items, self.device, self.augment),
+            data.items.shape[1],
+            self.training.method,
+        )
+        trainer, history = train(
+            self.training.setup(source, split.labels, partial(scratch_encoder, self.network, data.items)),
+            workdir,
+            monitor=self.training.monitor_for(data),
+            deadline=budget.deadline(CLOSING_SECONDS + CLOSING_SHARE * (budget.seconds or 0)),
+        )
+
+        def features() -> Data:
+            shown = fixed_sample(len(data.pool), HURRIED_SAMPLE if budget.seconds else POOL_SAMPLE)
+            items = trainer.encode(data.items, np.r_[: len(data.labels), len(data.labels) + shown]).cpu().numpy()
+            val = trainer.encode(data.val).cpu().numpy() if len(data.val) else items[:0]
+            return replace(data, items=items, val=val, pool_rows=data.pool_rows[shown])
+
+        encoder, head = cast(ImageEncoder, trainer.state.average.encoder), Head.of(trainer.final_head())
+        network = Network(encoder, head.layer(), trainer.mirrors)
+        uses_pool = any(part.uses_pool for part in trainer.method.active(trainer.stage))
+        unused = "The pool was not used." + " A run this short gains more from the labels." * (method == "quota")
+        parameters = sum(parameter.numel() for parameter in encoder.parameters())
+        candidate = Candidate(
+            method=method,
+            head=head,
+            held_out=HeldOut.none(split.labels),
+            features=features,
+            predictor=NetworkPredictor(
+                data.images.classes, network, self.network, size, data.images.decoding, self.device
+            ),
+            uses_pool=uses_pool,
+            requested=True,
+            encoder_saw_labels=True,
+            note=unused if len(data.pool) and not uses_pool else "",
+            summary={
+                "network": f"{self.network} from scratch, {parameters:,} parameters, {size} pixels",
+                **training_summary(trainer, history),
+                "weights": "the weight average after the last step",
+            },
+            previews=source.previews(),
+            trainer=trainer,
+        )
+        return [candidate]

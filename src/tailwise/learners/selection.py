@@ -1,0 +1,74 @@
+"""The one place that draws the split and compares the learners' candidates."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from tailwise.learners.base import Budget, Candidate, Data, Learner
+from tailwise.stats.comparison import Comparison, compare
+from tailwise.stats.splits import Split
+
+
+@dataclass(frozen=True)
+class Selection:
+    candidates: list[Candidate]  # the first learned from the labels alone, if there are several
+    best: Candidate
+    comparison: Comparison | None
+    verdict: str  # whether the pool helped, in a sentence or two; empty if that was not tested
+
+
+def fit_and_select(
+    learners: Sequence[Learner],
+    data: Data,
+    *,
+    seed: int = 0,
+    cross_validate: bool = True,
+    budget: Budget | None = None,
+    workdir: Path | None = None,
+) -> Selection:
+    """Run the learners in turn on one split. Each is taught by the best candidate so far."""
+    split = Split.draw(data.labels, seed) if cross_validate else Split.whole(data.labels)
+    candidates: list[Candidate] = []
+    for learner in learners:
+        teacher = select_candidate(candidates, cross_validate).best if candidates else None
+        candidates += learner.fit(data, split, budget or Budget(), workdir, teacher)
+    return select_candidate(candidates, cross_validate)
+
+
+def select_candidate(candidates: list[Candidate], cross_validated: bool) -> Selection:
+    baseline, *others = candidates
+    best, comparison, sentences = candidates[-1], None, []
+    if cross_validated and (rivals := [each for each in others if each.held_out.source == "cross-validation"]):
+        comparison = compare(baseline.held_out, rivals[-1].held_out)
+        sentences.append(_verdict(comparison, rivals[-1]))
+        if not (best.requested or comparison.prefers_pool):
+            best = baseline
+    sentences += [each.note for each in candidates if each.note]
+    return Selection(candidates, best, comparison, " ".join(sentences))
+
+
+def _verdict(comparison: Comparison, rival: Candidate) -> str:
+    alone, together, margin = comparison.labels_only, comparison.with_pool, comparison.margin
+    subject = "the pool"
+    if rival.requested:
+        subject = f"the pool, with {rival.method}," if rival.uses_pool else rival.method
+    finding = f"The labels are too few to tell whether {subject} helped"
+    if abs(together - alone) > margin:
+        finding = f"{subject.replace('the pool', 'The pool')} {'helped' if together > alone else 'hurt'}"
+    elif margin < 0.01:
+        finding = f"{subject.replace('the pool', 'The pool')} made no real difference"
+    if not np.isnan(margin):
+        finding += (
+            f": cross-validated balanced accuracy is {together:.1%} with it and {alone:.1%} for the labels-only model, "
+            f"a change of {100 * (together - alone):+.1f} ± {100 * margin:.1f} points"
+        )
+    if rival.requested:
+        advice = " Leave --method out to get the better model." if together < alone else ""
+        return f"{finding}. The saved model is {rival.method}'s, as asked.{advice}"
+    if comparison.prefers_pool:
+        reason = ", as the labels alone were not clearly better" if together < alone else ""
+        return f"{finding}. The saved model uses the pool{reason}."
+    reason = ", which gave better probabilities" if together > alone else ""
+    return f"{finding}. The saved model uses the labels alone{reason}."

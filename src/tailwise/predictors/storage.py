@@ -1,0 +1,90 @@
+"""A predictor on disk: its tensors in safetensors, and all else in JSON."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file, save
+from torch import nn
+
+from tailwise.core.errors import UserError
+from tailwise.core.files import atomic_path, read_json, write_json
+from tailwise.core.run_files import DESCRIPTION, WEIGHTS
+from tailwise.core.stored import reading, require_version
+from tailwise.data.decoding import PER_IMAGE, Decoding
+from tailwise.encoders.image import ImageEncoder
+from tailwise.predictors.backbone import BackbonePredictor
+from tailwise.predictors.base import Network, Predictor
+from tailwise.predictors.network import NetworkPredictor
+from tailwise.stats.outliers import OutlierDetector
+
+VERSION = 2
+KINDS: dict[str, type[Predictor]] = {"backbone": BackbonePredictor, "network": NetworkPredictor}
+RESIZE = "the whole upright frame, as 8-bit RGB, resized to size x size with Pillow's bicubic filter"
+_CENTRES = "outliers.centres"
+
+
+def save_predictor(predictor: Predictor, folder: Path) -> None:
+    network, outliers = predictor.network, None
+    tensors = {name: value.cpu().contiguous() for name, value in network.state_dict().items()}
+    if predictor.detector:
+        outliers = dict(vars(predictor.detector))
+        tensors[_CENTRES] = torch.from_numpy(outliers.pop("centres"))
+    weights = save(tensors)
+    predictor.checksum = hashlib.sha256(weights).hexdigest()
+    with atomic_path(folder / WEIGHTS) as partial:
+        partial.write_bytes(weights)
+    description = {
+        "version": VERSION,
+        "kind": predictor.kind,
+        "classes": predictor.classes,
+        "architecture": predictor.architecture,
+        "preprocessing": {
+            "size": predictor.size,
+            "resize": RESIZE,
+            "deep_pixels": predictor.decoding.describe(),
+            "decoding": predictor.decoding.to_json(),
+            "mean": network.encoder.mean.tolist(),
+            "std": network.encoder.std.tolist(),
+            "mirror_mean": network.mirrors,
+        },
+        "calibration": {"temperature": predictor.temperature, "calibrated_on": predictor.calibrated_on},
+        "outliers": outliers,
+        "sha256": predictor.checksum,
+    }
+    write_json(folder / DESCRIPTION, description)
+
+
+def load_predictor(folder: Path, device: torch.device) -> Predictor:
+    if not (folder / DESCRIPTION).is_file():
+        raise UserError(f"{folder} holds no trained model. If a fit there was cut short, repeat it with --resume.")
+    with reading(folder / DESCRIPTION, "Copy the model again."):
+        saved = read_json(folder / DESCRIPTION)
+        require_version(folder / DESCRIPTION, saved["version"], VERSION)
+        saved = _from_version_1(saved) if saved["version"] == 1 else saved
+        kind, classes, preprocessing = KINDS[saved["kind"]], saved["classes"], saved["preprocessing"]
+        with torch.random.fork_rng(devices=[]):
+            encoder = ImageEncoder(kind.build_body(saved["architecture"]), preprocessing["mean"], preprocessing["std"])
+            network = Network(encoder, nn.Linear(encoder.width, len(classes)), preprocessing["mirror_mean"])
+        with reading(folder / WEIGHTS, "Copy the model again."), (folder / WEIGHTS).open("rb") as file:
+            checksum = hashlib.file_digest(file, "sha256").hexdigest()
+            if saved["sha256"] not in (None, checksum):
+                raise ValueError(f"its checksum is not the one in {DESCRIPTION}")
+            tensors = load_file(folder / WEIGHTS)
+            detector = saved["outliers"] and OutlierDetector(tensors.pop(_CENTRES).numpy().copy(), **saved["outliers"])
+            network.load_state_dict(tensors)
+        size, decoding = preprocessing["size"], Decoding.from_json(preprocessing["decoding"])
+        rest = saved["calibration"] | {"detector": detector, "checksum": checksum}
+        return kind(classes, network, saved["architecture"], size, decoding, device, **rest)
+
+
+def _from_version_1(saved: dict[str, Any]) -> dict[str, Any]:
+    """Its calibration and outlier detector are in the run's evidence: see `runs.version1`."""
+    return saved | {
+        "kind": "network" if isinstance(saved["architecture"], str) else "backbone",
+        "preprocessing": {"mirror_mean": False, "decoding": PER_IMAGE.to_json()} | saved["preprocessing"],
+        "calibration": {},
+        "outliers": None,
+        "sha256": None,
+    }

@@ -1,1 +1,0 @@
-"""The default learner, which works on any embeddings."""

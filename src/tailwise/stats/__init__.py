@@ -1,0 +1,1 @@
+"""Statistics on labels and predictions: arrays in, records out, and no files."""

@@ -1,0 +1,80 @@
+"""How often the classifier is right, where it goes wrong, and which labels look wrong, from held-out predictions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tailwise.stats.calibration import softmax
+from tailwise.stats.held_out import HeldOut
+from tailwise.stats.splits import FOLDS
+
+Z95 = 1.959964
+LEARNING_POWER = 0.25  # with few labels, a class's error falls about as this power of their number
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    balanced: float  # mean recall over the tested classes
+    low: float
+    high: float
+    tested: np.ndarray  # images per class
+    right: np.ndarray
+
+
+def wilson(rate: np.ndarray | float, trials: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
+    """Wilson's 95% interval, which stays honest at five right out of five."""
+    pull = Z95**2 / np.asarray(trials)
+    centre = rate + pull / 2
+    reach = np.sqrt(pull * rate * (1 - rate) + pull**2 / 4)
+    return np.clip((centre - reach) / (1 + pull), 0, 1), np.clip((centre + reach) / (1 + pull), 0, 1)
+
+
+def design_effect(residuals: np.ndarray, groups: np.ndarray) -> float:
+    """How many images it takes to be worth one independent image, when those of a group go wrong together."""
+    alone = float(np.square(residuals).sum())
+    grouped = groups >= 0
+    together = np.square(np.bincount(groups[grouped], residuals[grouped])).sum() + np.square(residuals[~grouped]).sum()
+    return max(1.0, float(together) / alone) if alone else 1.0
+
+
+def measure_accuracy(held_out: HeldOut) -> Accuracy | None:
+    held_out = held_out.iid()
+    if not len(held_out):
+        return None
+    labels, correct = held_out.labels, held_out.correct
+    tested, right = labels.counts, labels.take(correct).counts
+    recall = right / np.maximum(tested, 1)
+    balanced = float(recall[tested > 0].mean())
+    weights = 1 / tested[labels.classes]
+    # A rare class's image counts for more in a mean of recalls, so the sample is worth fewer images than it holds.
+    effective_size = weights.sum() ** 2 / np.square(weights).sum()
+    effective_size /= design_effect(weights * (correct - recall[labels.classes]), labels.groups)
+    low, high = wilson(balanced, effective_size)
+    if (
+        held_out.source != "validation"
+    ):  # the final model also learns from a fold's labels, of which there is one at least
+        trained_share = 1 - np.maximum(1 / tested[tested > 0].clip(2), 1 / FOLDS)
+        high = np.minimum(high + np.mean((1 - recall[tested > 0]) * (1 - trained_share**LEARNING_POWER)), 1)
+    return Accuracy(balanced, float(low), float(high), tested, right)
+
+
+def main_confusions(held_out: HeldOut, limit: int) -> list[tuple[int, int, np.ndarray]]:
+    """(true class, guessed class, rows) for the mistakes that cost the most balanced accuracy."""
+    held_out = held_out.iid()
+    labels = held_out.labels
+    cells = labels.classes * labels.num_classes + held_out.logits.argmax(axis=1)
+    wrong, counts = np.unique(cells[~held_out.correct], return_counts=True)
+    # The 5 keeps one slip in a class of two images from outranking a steady confusion.
+    cost = counts / (labels.counts[wrong // labels.num_classes] + 5)
+    worst = wrong[np.argsort(-cost, kind="stable")[:limit]].tolist()
+    return [(*divmod(cell, labels.num_classes), held_out.rows[cells == cell]) for cell in worst]
+
+
+def suspect_labels(held_out: HeldOut) -> HeldOut:
+    """The rows whose calibrated predictions all but rule out their label and favour one other class, worst first."""
+    labels, probabilities = held_out.labels, softmax(held_out.logits)
+    own, best = probabilities[np.arange(len(labels)), labels.classes], probabilities.max(axis=1)
+    # Where a class as a whole is seldom recognised, a low probability says little about one of its labels.
+    usual = np.bincount(labels.classes, own)[labels.classes] / labels.counts[labels.classes]
+    rows = np.flatnonzero((best > 0.6) & (own < 0.1 * usual) & (usual > 0.2))
+    return held_out.take(rows[np.argsort(own[rows] / (best * usual)[rows], kind="stable")])

@@ -1,0 +1,116 @@
+"""Turning logits into probabilities that mean what they say."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy  # loads a subpackage on first use, which `predict` never comes to
+import torch
+from torch import Tensor
+
+from tailwise.stats.held_out import HeldOut
+from tailwise.stats.splits import Labels
+
+MAX_CELLS = 2_000_000  # a few coefficients need no more logits than this
+LABEL_NOISE = 0.002  # a floor under each label's probability, so that a few wrong ones do not soften every prediction
+# Standard deviations of the priors, which keep a faultless handful of images from implying certainty.
+TEMPERATURE_SPREAD = 0.5  # of the log of a factor on logits that are roughly calibrated already
+HEAD_SPREAD = 0.15  # of the log of each head's own factor, where there are several
+
+
+def softmax(logits: np.ndarray, prior: np.ndarray | None = None) -> np.ndarray:
+    """Probabilities for equal classes, or for images drawn from `prior`."""
+    shifted = np.array(logits, np.float32)
+    if prior is not None:
+        with np.errstate(divide="ignore"):
+            shifted += np.log(prior, dtype=np.float32)
+    shifted -= shifted.max(axis=1, keepdims=True)
+    # Denormal numbers would slow every later product; a class with no share stays at zero.
+    np.exp(np.maximum(shifted, -40, out=shifted, where=np.isfinite(shifted)), out=shifted)
+    return shifted / shifted.sum(axis=1, keepdims=True)
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """A weighted sum of the logits of one or more heads, plus a logit adjustment."""
+
+    weights: Tensor
+    offset: Tensor
+
+    def __call__(self, stacked: Tensor) -> Tensor:
+        return torch.tensordot(self.weights, stacked, 1) + self.offset
+
+
+def fit_calibration(
+    logits: Tensor,
+    labels: Labels,
+    usual: tuple[float, ...] = (1.0,),
+    *,
+    scale_spread: float = TEMPERATURE_SPREAD,
+    trained_counts: np.ndarray | None = None,
+    tau_spread: float = 0.0,
+) -> Calibration:
+    """The calibration that best explains `labels`, for equal classes, from held-out [heads, rows, classes] logits.
+
+    With few rows the weights stay near `usual`. Given the `trained_counts` of the classes, it also subtracts a
+    multiple τ of their logarithm, as rare classes are memorised and then missed.
+    """
+    log_counts = torch.zeros(labels.num_classes) if trained_counts is None else torch.tensor(trained_counts).log()
+    own_spread = HEAD_SPREAD if len(usual) > 1 else 0.0
+
+    def calibration(point: Tensor) -> Calibration:
+        """`point` is in standard deviations of the priors."""
+        scales = (scale_spread * point[0] + own_spread * point[2:]).clamp(-8, 8).exp()
+        return Calibration(scales * torch.tensor(usual), tau_spread * point[1] * (log_counts.mean() - log_counts))
+
+    best = np.zeros(2 + len(usual))
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(~labels.active))[: MAX_CELLS // labels.num_classes]
+    if len(rows):
+        logits, labels = logits[:, rows], labels.take(rows)
+        weights, classes = torch.tensor(labels.balancing_weights(), dtype=torch.float32), torch.tensor(labels.classes)
+        say = torch.bincount(classes, weights, labels.num_classes)
+        log_prior = torch.where(say > 0, say, say[say > 0].min()).log()  # the weighted rows are not quite balanced
+
+        @torch.enable_grad()
+        def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
+            point = torch.tensor(values, dtype=torch.float32, requires_grad=True)
+            own = (calibration(point)(logits) + log_prior).log_softmax(1).gather(1, classes[:, None])[:, 0].exp()
+            total = point @ point / 2 - weights @ (own + LABEL_NOISE / labels.num_classes).log()
+            return total.item(), torch.autograd.grad(total, point)[0].double().numpy()
+
+        best = scipy.optimize.minimize(loss, best, jac=True, method="L-BFGS-B", options={"ftol": 1e-5}).x
+    return calibration(torch.tensor(best, dtype=torch.float32))
+
+
+def fit_temperature(held_out: HeldOut) -> float:
+    """One number, so the predicted class never changes."""
+    return 1 / fit_calibration(torch.tensor(held_out.logits)[None], held_out.labels).weights.item()
+
+
+def calibrate(
+    held_out: HeldOut, validation: HeldOut, new_logits: np.ndarray, known_temperature: float | None = None
+) -> tuple[float, HeldOut]:
+    """A model's temperature, and calibrated predictions that behave like its own on new images.
+
+    With only a teacher's predictions to go by, the model's `new_logits` are made as confident as those.
+    """
+    errors = (validation if held_out.source == "teacher" and len(validation) else held_out + validation).iid()
+    if errors.basis != "teacher":
+        temperature = known_temperature or fit_temperature(errors)
+        return temperature, errors.cooled(temperature)
+    teachers = fit_temperature(errors)
+    errors = errors.cooled(teachers)
+    return known_temperature or (
+        _matching_temperature(new_logits, errors.logits) if len(new_logits) else teachers
+    ), errors
+
+
+def _matching_temperature(logits: np.ndarray, reference: np.ndarray) -> float:
+    """The temperature that makes `logits` as confident as the calibrated `reference`, class for class."""
+    guesses = reference.argmax(axis=1)
+    tally = np.bincount(logits.argmax(axis=1), minlength=logits.shape[1])
+    target = np.average(softmax(reference).max(axis=1), weights=(tally[guesses] + 0.1) / np.bincount(guesses)[guesses])
+
+    def gap(log_temperature: float) -> float:
+        return abs(softmax(logits / np.exp(log_temperature)).max(axis=1).mean(dtype=float) - target)
+
+    return float(np.exp(scipy.optimize.minimize_scalar(gap, bounds=(-4, 4), options={"xatol": 0.005}).x))
