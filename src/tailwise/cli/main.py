@@ -4,7 +4,8 @@ import errno
 import sys
 from collections import Counter
 from contextlib import redirect_stderr, redirect_stdout
-from typing import Annotated, Any, NoReturn
+from pathlib import Path
+from typing import Annotated, Any, NoReturn, get_type_hints
 
 import typer
 from typer.core import TyperCommand
@@ -24,7 +25,7 @@ class _Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         given: list[Any] = self.make_parser(ctx).parse_args(list(args))[2]
         for option, times in Counter(given).items():
-            if times > 1 and option.type.name == "path" and not option.multiple and option.nargs == 1:
+            if times > 1 and get_type_hints(self.callback).get(option.name) in (Path, Path | None):
                 ctx.fail(f"{option.opts[0]} takes one value, but was given {times} times.")
         return super().parse_args(ctx, args)
 
