@@ -43,7 +43,7 @@ class Checkpointer:
             with reading(path, "Delete it to train this run from its start."):
                 state = torch.load(path, map_location="cpu", weights_only=True)
                 require_version(path, state["version"], VERSION)
-            self.history = json.loads(state["history"])
+                self.history = json.loads(state["history"])
         if self.writes_to:
             with atomic_path(self.writes_to / METRICS) as partial:
                 partial.write_text("".join(json.dumps(entry) + "\n" for entry in self.history), encoding="utf-8")

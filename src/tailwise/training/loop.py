@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from tailwise.core import ranks
-from tailwise.core.errors import TrainingError
+from tailwise.core.errors import TrainingError, UserError
 from tailwise.core.progress import progress
+from tailwise.core.run_files import CHECKPOINT
 from tailwise.training.checkpointer import Checkpointer
 from tailwise.training.time_budget import within_budget
 from tailwise.training.trainer import Setup, Trainer
@@ -38,7 +39,13 @@ def train(
         # These were chosen by the clock, which would now choose differently.
         recipe, engine = replace(setup.recipe, steps=saved["steps"]), replace(setup.engine, compile=saved["compile"])
         trainer = Trainer(replace(setup, recipe=recipe, engine=engine))
-        trainer.load_state_dict(saved)
+        try:
+            trainer.load_state_dict(saved)
+        except (ValueError, IndexError) as error:
+            raise UserError(
+                f"The checkpoint in {folder} does not fit this run's network, method or images. "
+                f"Delete {CHECKPOINT} to train the run from its start."
+            ) from error
     else:
         trainer = Trainer(within_budget(setup, deadline))
     end = min(until or trainer.total_steps, trainer.total_steps)

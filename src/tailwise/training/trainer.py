@@ -1,7 +1,7 @@
 """A run in progress: its stages, its position in them, and what it can say about its rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -169,17 +169,24 @@ class Trainer:
         }
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
-        tensors = saved["tensors"]
+        """Raises ValueError if it is the state of another network, method or number of images."""
+        tensors, own = saved["tensors"], self.state.tensors()
         if isinstance(tensors, list):  # format 1 had no names, and tuning then had no table of slots
-            names = [name for name in self.state.tensors() if not name.endswith("student.slots")]
-            tensors = dict(zip(names, tensors, strict=True))
+            names = [name for name in own if not name.endswith("student.slots")]
+            tensors = own | dict(zip(names, tensors, strict=True))
+        if tensors.keys() != own.keys() or any(tensors[name].shape != own[name].shape for name in own):
+            raise ValueError("the saved tensors are not this run's")
         self.state.load(tensors)
         self.stage_index, self.number, self.steps_taken = saved["position"]
         self.stage, self.labeled, self.pool = self.stages[self.stage_index], saved["labeled"], saved["pool"]
         self._open_totals, self._run_step = saved["totals"], None
 
     def split(self, folds: int) -> Split:
-        return Split.draw(self.setup.labels, self.setup.seed, folds)
+        labels = self.setup.labels
+        # Classes are numbered by their first rows for the draw, so that renaming them changes no fold.
+        _, first_rows, classes = np.unique(labels.classes, return_index=True, return_inverse=True)
+        renumbered = replace(labels, classes=first_rows.argsort().argsort()[classes])
+        return Split(labels, Split.draw(renumbered, self.setup.seed, folds).folds)
 
     def set_labeled(self, rows: Tensor, labels: Tensor) -> None:
         self.labeled = (rows.cpu(), labels.cpu())
