@@ -16,6 +16,7 @@ from tailwise.encoders.pretrained import Pretrained
 from tailwise.encoders.transformer import Transformer
 
 _MAX_LANES = 8  # more would wait for Python's lock
+_ONEDNN_BATCH = 16  # on one thread, torch gives a 1 x 1 convolution to oneDNN only from this many images
 
 
 class InferenceEngine:
@@ -32,6 +33,9 @@ class InferenceEngine:
         )
         pieces = 1 if device.type == "cuda" else 4 * min(torch.get_num_threads(), _MAX_LANES)
         self.batch_size = min(256, pieces * inference_batch(device, 3 * encoder.size**2))
+        # Smaller batches take other kernels, whose rounding would reach the cache, and through it later models.
+        on_one_thread = device.type == "cpu" and torch.get_num_threads() == 1 and self.batch_size >= _ONEDNN_BATCH
+        self._least_batch = 1 if self.int8 else _ONEDNN_BATCH if on_one_thread else 2
         self.mean, self.std = (255 * torch.tensor(values, device=device) for values in (encoder.mean, encoder.std))
 
     @cached_property
@@ -39,6 +43,8 @@ class InferenceEngine:
         return Int8Transformer(self.encoder) if self.int8 else self.encoder
 
     def __call__(self, pixels: np.ndarray) -> Tensor:
+        if 0 < len(pixels) < self._least_batch:
+            return self(np.resize(pixels, (self._least_batch, *pixels.shape[1:])))[: len(pixels)]
         forward, lanes = self._forward, min(self.lanes, len(pixels))
         if lanes < 2:
             return self._run(forward, pixels)
