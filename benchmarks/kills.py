@@ -22,8 +22,8 @@ import numpy as np
 from PIL import Image
 
 _PROCESSES = multiprocessing.get_context("forkserver")  # torch is imported once, not once a command
-_MODES = [f"tailwise.api.{name}" for name in ("fit", "scratch", "probe", "tune")]
-_PROCESSES.set_forkserver_preload([*_MODES, "tailwise.cli.main", "torch._dynamo", "jinja2", "pytest"])
+_FIT = ["tailwise.api.dispatch", "tailwise.encoders.backbones"]
+_PROCESSES.set_forkserver_preload([*_FIT, "tailwise.cli.main", "torch._dynamo", "jinja2", "pytest"])
 
 
 class Command:
@@ -48,14 +48,14 @@ def _run(arguments, cache, output, before):
     import torch
 
     from tailwise.cli.main import main
-    from tailwise.inference import predictions
+    from tailwise.api import prediction_writer
     from tailwise.sources import embed
 
     for descriptor in (1, 2):
         os.dup2(output.fileno(), descriptor)
     os.environ["TAILWISE_CACHE"] = cache
     torch.set_num_threads(1)
-    predictions.SAVE_SECONDS = embed._SAVE_EVERY = 0  # these jobs are over before the usual five seconds
+    prediction_writer.SAVE_SECONDS = embed._SAVE_EVERY = 0  # these jobs are over before the usual five seconds
     if before:
         before()
     main(arguments)
@@ -155,8 +155,7 @@ class Job:
 
 def fit_job(root, mode):
     often = [] if mode == "probe" else ["--set", "engine.checkpoint_seconds=0"]
-    whole_pool = [] if mode == "scratch" else ["--set", "probe.pool=10000"]  # or the machine's speed decides how much
-    options = [*fit_options(mode, next(root.glob("*.safetensors"))), *often, *whole_pool]
+    options = [*fit_options(mode, next(root.glob("*.safetensors"))), *often]
     arguments = ["fit", root / "labeled", "--unlabeled", root / "pool", *options]
     return Job(root, arguments, "out/model.safetensors", ["--resume"])
 

@@ -2,8 +2,12 @@
 
 import numpy as np
 
-from tailwise.analysis.advisor import Advisor
-from tailwise.analysis.evidence import Evidence, Examples
+from tailwise.stats.active_sampling import choose_rows, explain_choice
+from tailwise.stats.calibration import calibrate
+from tailwise.stats.held_out import HeldOut
+from tailwise.stats.outliers import OutlierDetector
+from tailwise.stats.prevalence import SetCounter
+from tailwise.stats.splits import Labels
 
 
 class Blobs:
@@ -17,22 +21,36 @@ class Blobs:
         features = (self.centres[labels] + self.random.normal(size=(len(labels), self.centres.shape[1]))).astype("f")
         return features, (features @ self.centres.T).astype("f"), labels
 
-    def advisor(self, counts, distort=lambda logits: logits):
+    def fitted(self, counts, distort=lambda logits: logits):
         features, logits, labels = self.draw(counts)
-        return Advisor(evidence_of(examples(distort(logits), labels, features)))
+        return Fitted(held_out(distort(logits), labels), features)
 
 
-def examples(logits, labels, features=None, groups=None, chosen=None):
-    size = len(labels)
-    return Examples(
-        features=np.ones((size, 1), "f") if features is None else features,
-        logits=np.asarray(logits, "f"),
-        labels=np.asarray(labels),
-        groups=np.full(size, -1) if groups is None else np.asarray(groups),
-        chosen=np.zeros(size, bool) if chosen is None else np.asarray(chosen),
-        keys=np.arange(1, size + 1, dtype=np.uint64),
-    )
+def held_out(logits, classes, groups=None, active=None, source="cross-validation"):
+    logits = np.asarray(logits, "f")
+    return HeldOut(logits, Labels.of(classes, groups, active, logits.shape[1]), np.arange(len(logits)), source)
 
 
-def evidence_of(labeled, **rest):
-    return Evidence([f"c{index}" for index in range(labeled.logits.shape[1])], labeled, **rest)
+class Fitted:
+    """What a fit keeps of its labels, and the answers that it gives from uncalibrated logits."""
+
+    def __init__(self, predictions, features=None, labels=None):
+        self.labels = predictions.labels if labels is None else labels
+        self.features = np.ones((len(self.labels), 1), "f") if features is None else features
+        self.temperature, self.errors = calibrate(predictions, HeldOut.none(self.labels), predictions.logits[:0])
+        self.detector = OutlierDetector.fit(self.features, self.labels)
+
+    def counter(self, logits, outliers=None, known=None):
+        size = len(logits)
+        scores = np.zeros(size, "f") if outliers is None else 2.0 * outliers
+        known = np.full(size, -1) if known is None else known
+        logits = logits / self.temperature
+        return SetCounter(self.errors, self.labels, self.detector, logits, scores, known, np.arange(size))
+
+    def suggest(self, features, logits, prior, n):
+        """The rows that are picked, best first, each with its reason."""
+        logits, scores = logits / self.temperature, self.detector.scores(features)
+        options = {"rows": np.arange(len(logits)), "prior": np.array(prior), "copy_distance": self.detector.near_copy}
+        picks = choose_rows(self.features, self.labels, features, logits, scores, **options, n=n).tolist()
+        names = [f"c{index}" for index in range(self.labels.num_classes)]
+        return [(row, explain_choice(names, self.labels.counts, logits[row], scores[row] > 1)[1]) for row in picks]

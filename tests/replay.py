@@ -20,7 +20,7 @@ class Replayed(TorchDispatchMode):
         super().__init__()
         self.inputs, self.operations = Draw(*(tensor.clone() for tensor in example)), []
         accelerate.rehearse(step, self.inputs, 1)
-        before = [tensor.clone() for tensor in step.state.tensors()]
+        before = {name: tensor.clone() for name, tensor in step.state.tensors().items()}
         with self:
             step(self.inputs)
         step.state.load(before)  # capturing runs nothing

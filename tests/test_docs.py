@@ -12,9 +12,10 @@ import pytest
 import typer
 from tiny_backbone import tiny_backbone
 
-from tailwise.api import plan
 from tailwise.cli.main import build_app, main
-from tailwise.encoders.backbones import SMALL, find_backbone
+from tailwise.encoders import backbones
+from tailwise.encoders.pretrained import SMALL
+from tailwise.learners import backbone_choice
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/**/*.md")])
@@ -34,8 +35,10 @@ def follow(tmp_path, monkeypatch):
     """Runs a page's blocks in an empty clone, and returns the names that its Python defined."""
     monkeypatch.chdir(tmp_path)
     shutil.copytree(ROOT / "examples", "examples")
-    backbone = find_backbone(str(tiny_backbone(tmp_path / "backbone")))
-    monkeypatch.setattr(plan, "_choose", lambda *_: (SMALL, backbone, 28))
+    backbone = backbones.find_backbone(str(tiny_backbone(tmp_path / "backbone")))
+    monkeypatch.setattr(backbones, "find_backbone", lambda name: backbone)
+    monkeypatch.setattr(backbone_choice, "LADDER", [(SMALL, 28)])
+    monkeypatch.setattr(backbone_choice, "SMALLEST_USUAL", 28)
 
     def run(words):
         if words[0] == "python":

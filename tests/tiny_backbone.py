@@ -1,4 +1,4 @@
-"""A two-block vision transformer with random weights, for tests that need a pretrained model and no network."""
+"""Tiny networks with random weights, for tests that need a pretrained model and no network."""
 
 import json
 
@@ -11,7 +11,7 @@ ARGUMENTS = {"depth": 2, "embed_dim": 32, "num_heads": 2, "init_values": 0.5}
 
 
 def tiny_backbone(folder, seed=0, **variant):
-    """Save it as timm does for the Hugging Face hub. Pass the folder as `model`, with an `img_size` of 28."""
+    """A two-block vision transformer, saved as timm does for the hub. Pass the folder, with an `img_size` of 28."""
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         model = timm.create_model(NAME, img_size=28, **ARGUMENTS | variant)
@@ -21,3 +21,13 @@ def tiny_backbone(folder, seed=0, **variant):
     save_file(model.state_dict(), folder / "model.safetensors")
     (folder / "config.json").write_text(json.dumps({"architecture": NAME, "model_args": ARGUMENTS | variant}))
     return folder
+
+
+def tiny_resnet(folder):
+    """Returns the weights file."""
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        model = timm.create_model("test_resnet", zero_init_last=False)
+    folder.mkdir(parents=True, exist_ok=True)
+    save_file(model.state_dict(), folder / "test_resnet.safetensors")
+    return folder / "test_resnet.safetensors"

@@ -9,6 +9,7 @@ from PIL import Image
 from tailwise.encoders.image import scratch_encoder
 from tailwise.methods.composite import configure
 from tailwise.sources.pixels import PixelSource
+from tailwise.stats.splits import Labels
 from tailwise.training.recipe import EngineConfig, Recipe
 from tailwise.training.trainer import Setup
 
@@ -29,8 +30,7 @@ def toy_setup(method="acr", device="cpu", engine=None, **recipe):
     store = np.concatenate([labeled, pool])
     return Setup(
         source=PixelSource(store, torch.device(device)),
-        labels=labels,
-        num_classes=3,
+        labels=Labels.of(labels),
         make_encoder=lambda: scratch_encoder("wrn-10-1", store),
         parts=configure(method),
         recipe=replace(Recipe(steps=40, labeled_batch=8, pool_batch=8), **recipe),

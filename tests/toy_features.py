@@ -9,6 +9,7 @@ from tailwise.core.settings import Settings
 from tailwise.encoders.neck import Neck
 from tailwise.methods.composite import configure
 from tailwise.sources.features import FeatureSource
+from tailwise.stats.splits import Labels
 from tailwise.training.recipe import EngineConfig, Recipe
 from tailwise.training.trainer import Setup
 
@@ -39,8 +40,7 @@ def feature_setup(method, settings=None, *, labeled=LABELED, pool=POOL, order=(0
     quick = Recipe(steps=40, labeled_batch=16, pool_batch=16, threshold=0.8, rate=0.003, head_rate=10)
     return Setup(
         source=source,
-        labels=np.array(order)[labels],
-        num_classes=4,
+        labels=Labels.of(np.array(order)[labels]),
         make_encoder=lambda: MixingNeck(source.sample),
         parts=configure(method, Settings(settings), pretrained=True),
         recipe=replace(quick, **recipe),

@@ -10,24 +10,33 @@ import pandas
 import pytest
 from pictures import COLOURS, colour_folders, encoded, noisy, put
 from PIL import Image
+from tiny_backbone import tiny_backbone
 
 import tailwise
-from tailwise.api import survey
 from tailwise.cli.main import main
 from tailwise.core.errors import TrainingError, UserError
-from tailwise.inference import export
+from tailwise.predictors import export, scoring
 
 QUICK = {"mode": "scratch", "method": "la", "model": "wrn-10-1", "img_size": 8, "steps": 40}
 POOL = {"red": 10, "green": 30, "blue": 60}
 
 
+@pytest.fixture(scope="module", params=["probe", "scratch"])
+def options(request, tmp_path_factory):
+    if request.param == "scratch":
+        return QUICK
+    return {"model": tiny_backbone(tmp_path_factory.mktemp("backbone")), "img_size": 28}
+
+
 @pytest.fixture(scope="module")
-def place(tmp_path_factory):
+def place(tmp_path_factory, options):
     """A run that has been moved, and whose labeled images are gone."""
     root = tmp_path_factory.mktemp("answers")
     labeled = colour_folders(root / "labeled", {"red": 20, "green": 8, "blue": 4})
     val = colour_folders(root / "val", dict.fromkeys(POOL, 8), seed=2)
-    tailwise.fit(labeled, colour_folders(root / "pool", POOL, seed=1), val=val, out=root / "first", **QUICK)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TAILWISE_CACHE", str(root / "cache"))
+        tailwise.fit(labeled, colour_folders(root / "pool", POOL, seed=1), val=val, out=root / "first", **options)
     (root / "first").rename(root / "run")
     shutil.rmtree(labeled)
     shutil.rmtree(val)
@@ -71,7 +80,9 @@ def test_priors_reweight_the_probabilities(place, model):
     balanced = model.predict_proba(place / "pool")
     for prior, mix in [({"red": 1, "green": 0, "blue": 3}, [3, 0, 1]), ("pool", [60, 30, 10])]:
         expected = balanced * mix / (balanced @ mix)[:, None]
-        assert model.predict_proba(place / "pool", prior) == pytest.approx(expected, rel=0.25, abs=1e-6)
+        found, exact = model.predict_proba(place / "pool", prior), balanced @ mix > 1e-9  # tiny ones are floored
+        assert found[exact] == pytest.approx(expected[exact], rel=0.25, abs=1e-6)
+        assert not found[:, np.equal(mix, 0)].any()
 
 
 @pytest.mark.parametrize(
@@ -92,7 +103,7 @@ def test_bad_priors_are_named(model, prior, message):
 def test_count_counts_copies_once_and_works_from_disk(place, model, tmp_path, monkeypatch):
     images = shutil.copytree(place / "pool", tmp_path / "images")
     shutil.copytree(images / "red", images / "red again")
-    monkeypatch.setattr(survey, "MEMORY_CELLS", 0)
+    monkeypatch.setattr(scoring, "MEMORY_CELLS", 0)
     assert command("count", model.run, images, "--out", tmp_path / "counts.csv") == 0
     table = pandas.read_csv(tmp_path / "counts.csv")
     assert list(table) == ["class", "share", "low", "high", "count", "predicted", "unfamiliar"]
@@ -113,7 +124,7 @@ def test_count_by_folder_and_by_group(place, model, tmp_path):
             model.count(tmp_path / "t.csv", by, out)
 
 
-def test_the_labeling_loop_repeats_nothing_and_loses_nothing(place, model, tmp_path):
+def test_the_labeling_loop_repeats_nothing_and_loses_nothing(place, model, options, tmp_path):
     sheet = tmp_path / "round 1" / "next.csv"
     assert command("suggest", model.run, place / "pool", "-n", 12, "--out", sheet) == 0
     table = pandas.read_csv(sheet, keep_default_na=False)
@@ -123,11 +134,11 @@ def test_the_labeling_loop_repeats_nothing_and_loses_nothing(place, model, tmp_p
     table.to_csv(sheet, index=False)
     assert command("suggest", model.run, place / "pool", "--out", sheet) == 2
     labeled = colour_folders(tmp_path / "labeled", dict.fromkeys(POOL, 4))
-    second = tailwise.fit([labeled, sheet], place / "pool", out=tmp_path / "run", **QUICK)
+    second = tailwise.fit([labeled, sheet], place / "pool", out=tmp_path / "run", **options)
     assert list(second.classes_) == ["blue", "green", "red", "teal"]
     again = second.suggest(place / "pool", 500, sheet.with_name("more.csv"))
     assert len(again) == 88 and not set(again["path"]) & set(table["path"])
-    assert "Not measured" in (second.run / "report.html").read_text(encoding="utf-8")
+    assert ("Not measured" in (second.run / "report.html").read_text(encoding="utf-8")) == (options is QUICK)
 
 
 def test_the_report_is_written_again_without_the_images(model):
@@ -167,17 +178,27 @@ def test_the_documented_onnx_example_agrees_with_the_model(model, tmp_path):
 def test_an_export_that_disagrees_is_not_written(model, tmp_path, monkeypatch):
     pytest.importorskip("onnxscript")
     convert = export._convert
-    wrong = export._Probabilities(model.classifier.network, 50).eval()
+    wrong = export._Probabilities(model.saved.predictor.network, 50).eval()
     monkeypatch.setattr(export, "_convert", lambda _, example: convert(wrong, example))
     with pytest.raises(TrainingError, match="not written"):
         model.export(tmp_path / "model.onnx")
     assert not list(tmp_path.iterdir())
 
 
-def test_the_model_files_alone_predict_but_cannot_count(place, model, tmp_path, capsys):
+def test_the_model_files_alone_calibrate_and_flag_but_cannot_count(place, model, options, tmp_path, capsys):
     for name in ("model.json", "model.safetensors"):
         shutil.copy(model.run / name, tmp_path)
-    assert command("predict", tmp_path, place / "pool" / "red", "--out", tmp_path / "out.csv") == 0
-    assert {(row["label"], row["unfamiliar"]) for row in rows(tmp_path / "out.csv")} == {("red", "")}
+    images = colour_folders(tmp_path / "images", {"red": 10, "yellow": 3}, seed=3)
+    for run, out in ((tmp_path, "alone.csv"), (model.run, "whole.csv")):
+        assert command("predict", run, images, "--out", tmp_path / out) == 0
+    table = rows(tmp_path / "alone.csv")
+    assert table == rows(tmp_path / "whole.csv")
+    flags = [row["unfamiliar"] for row in table]
+    assert flags[:10].count("false") >= 8 and flags[10:] == ["true"] * 3
+    alone = tailwise.load(tmp_path, "cpu")
+    temperature, alone.saved.predictor.temperature = alone.saved.predictor.temperature, 1.0
+    cooled = alone.predict_proba(images) ** (1 / temperature)
+    assert temperature != 1 or options is not QUICK  # the probe is too sure of these colours for its labels to move it
+    assert [float(row["confidence"]) for row in table] == pytest.approx(cooled.max(1) / cooled.sum(1), abs=1e-4)
     assert command("count", tmp_path, place / "pool", "--out", tmp_path / "counts.csv") == 2
     assert "lacks evidence.npz" in capsys.readouterr().err

@@ -13,7 +13,7 @@ SMALL = {"train.labeled_batch": 8, "train.pool_batch": 8}
 MODES = {
     "probe": {"method": "acr", "steps": 20},
     "tune": {"mode": "tune", "steps": 6},
-    "fast": {"recipe": "fast", "model": "quick-6-32", "steps": 60, "set": SMALL | {"quota.least_steps": 0}},
+    "fast": {"recipe": "fast", "model": "quick-6-32", "steps": 150, "set": SMALL | {"quota.least_steps": 0}},
     "paper": {"recipe": "paper", "model": "wrn-10-1", "steps": 60, "set": SMALL},
 }
 
@@ -28,9 +28,9 @@ def fit(request, tmp_path):
 
 
 def test_replayed_steps_train_the_same_model(fit, monkeypatch):
-    eager = fit("eager", device="cpu").classifier.network.state_dict()
+    eager = fit("eager", device="cpu").saved.predictor.network.state_dict()
     replays = replay_steps(monkeypatch)
-    replayed = fit("replayed", device="cpu").classifier.network.state_dict()
+    replayed = fit("replayed", device="cpu").saved.predictor.network.state_dict()
     assert replays
     torch.testing.assert_close(replayed, eager, rtol=1e-3, atol=1e-3)
 
@@ -39,9 +39,9 @@ def test_replayed_steps_train_the_same_model(fit, monkeypatch):
 def test_an_interrupted_fit_resumes_and_its_model_opens_on_a_cpu(fit, device, tmp_path, monkeypatch):
     run = loop._run
 
-    def stop_early(trainer, journal, monitor, end, pace):
-        run(trainer, journal, monitor, end - 3, pace)
-        if journal.folder:  # and not a fold of the probe
+    def stop_early(trainer, checkpointer, monitor, end, clock):
+        run(trainer, checkpointer, monitor, end - 3, clock)
+        if checkpointer.folder:  # and not a fold of the probe
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):

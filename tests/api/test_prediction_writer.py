@@ -4,12 +4,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from pictures import put
 
+from tailwise.api import prediction_writer
+from tailwise.api.prediction_writer import write_predictions
 from tailwise.core import ranks
 from tailwise.core.errors import UserError
 from tailwise.data.listing import list_images
 from tailwise.data.sheets import claim_table
-from tailwise.inference import predictions
-from tailwise.inference.predictions import write_predictions
 
 LEFT = {"p.csv", ".p.csv.tailwise"}
 WHOLE = (
@@ -21,7 +21,7 @@ WHOLE = (
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     """Predicts an image a batch, and returns the names that it was asked for."""
-    monkeypatch.setattr(predictions, "SAVE_SECONDS", 0)
+    monkeypatch.setattr(prediction_writer, "SAVE_SECONDS", 0)
     for number in range(5):
         put(tmp_path / f"pool/{number}.png", number)
 

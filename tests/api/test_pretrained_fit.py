@@ -13,14 +13,12 @@ from safetensors.torch import load_file
 from tiny_backbone import tiny_backbone
 
 import tailwise
-from tailwise.analysis.evidence import Evidence
-from tailwise.api import plan, tune
-from tailwise.api.frozen import embed_dataset
-from tailwise.api.job import Options
 from tailwise.core.errors import UserError
 from tailwise.data.dataset import gather
-from tailwise.encoders.backbones import BASE, SMALL, load_pretrained
-from tailwise.encoders.engine import Engine
+from tailwise.encoders.backbones import load_pretrained
+from tailwise.learners import tuned
+from tailwise.learners.reading import read_embeddings
+from tailwise.report.findings import load_findings
 from tailwise.sources.embed import Embedder
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
@@ -55,29 +53,20 @@ def test_the_default_fit_learns_says_its_plan_and_travels(job, device, caplog):
     assert tailwise.load(job.run, device="cpu").evaluate(job.test)["balanced_accuracy"] == 1
 
 
-def test_a_refit_embeds_only_what_is_new(job, monkeypatch):
-    monkeypatch.setattr(plan, "LEAST_POOL", 1)
-    monkeypatch.setattr(Engine, "seconds_per_image", lambda self: plan.USUAL_SECONDS / 46.5)
-    first = job.fit()[1]
+def test_a_refit_embeds_only_what_is_new(job):
+    first = job.fit(set={"probe.pool": 20})[1]
     assert (first["pool images used"], first["images newly embedded"]) == (20, 46)
     colour_folders(job.labeled, {"yellow": 4})
-    monkeypatch.setattr(Engine, "seconds_per_image", lambda self: 0.001)  # the machine is less busy now
-    model, second = job.fit("again")
+    model, second = job.fit("again", set={"probe.pool": 20})
     assert (second["pool images used"], second["images newly embedded"]) == (20, 4)
     model.predict(job.pool)
     third = job.fit("after predicting")[1]
     assert (third["pool images used"], third["images newly embedded"]) == (45, 0)
 
 
-def test_a_refit_keeps_the_size_that_was_chosen_for_a_given_model(job, monkeypatch, tmp_path):
-    for out, pace in (("slow", 1.0), ("fast", 0.0)):
-        monkeypatch.setattr(plan, "_seconds_per_operation", lambda *_, pace=pace: pace)
-        assert tailwise.fit(job.labeled, out=tmp_path / out, model=job.model, device="cpu").classifier.size == 168
-
-
 def test_with_no_pool_the_labels_only_model_is_saved(job):
     assert job.fit(unlabeled=None)[0].evaluate(job.test)["balanced_accuracy"] == 1
-    assert "labels alone" in Evidence.load(job.run).verdict
+    assert "labels alone" in load_findings(job.run)["pool_verdict"]
     with pytest.raises(UserError, match="learns from unlabeled images"):
         job.fit("other", unlabeled=None, method="acr")
 
@@ -86,9 +75,8 @@ def test_a_named_method_is_the_one_saved_and_is_cross_validated(job):
     model, summary = job.fit(method="acr", steps=30, val=job.test)
     assert summary["method"] == "acr"
     assert model.evaluate(job.test)["balanced_accuracy"] == 1
-    evidence = Evidence.load(job.run)
-    assert "The saved model is acr's" in evidence.verdict
-    assert np.array_equal(evidence.labeled.logits.argmax(1), evidence.labeled.labels)
+    assert "The saved model is acr's" in load_findings(job.run)["pool_verdict"]
+    assert model.saved.labeled.errors.correct.tolist() == [True] * (26 + 15)
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -105,17 +93,17 @@ def test_tuning_changes_the_last_layers_alone(job, device, options):
 
 
 def test_an_interrupted_tuning_resumes_to_the_same_weights(job, monkeypatch):
-    whole = job.fit("whole", mode="tune", steps=6)[0].classifier.network.state_dict()
+    whole = job.fit("whole", mode="tune", steps=6)[0].saved.predictor.network.state_dict()
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        train = tune.train
+        train = tuned.train
 
         def interrupted(*args, **options):
             train(*args, until=3, **options)
             raise KeyboardInterrupt
 
-        patch.setattr(tune, "train", interrupted)
+        patch.setattr(tuned, "train", interrupted)
         job.fit(mode="tune", steps=6)
-    resumed = job.fit(mode="tune", steps=6, resume=True)[0].classifier.network.state_dict()
+    resumed = job.fit(mode="tune", steps=6, resume=True)[0].saved.predictor.network.state_dict()
     torch.testing.assert_close(resumed, whole)
 
 
@@ -131,10 +119,10 @@ def test_out_of_time_every_class_keeps_labels_and_rows_stay_aligned(job):
     embedder = Embedder(load_pretrained(str(job.model), 28), torch.device("cpu"))
     embedder.engine.batch_size = 3
     dataset = gather(job.labeled, job.pool, job.test)
-    hurried = embed_dataset(dataset, embedder, np.arange(45), deadline=0)
+    hurried = read_embeddings(dataset, embedder, np.arange(45), deadline=0)
     assert np.bincount(hurried.dataset.labels).max() == 2
     assert len(hurried.pool) == 0
-    for data in (hurried, embed_dataset(dataset, embedder, np.array([40, 3, 17]))):
+    for data in (hurried, read_embeddings(dataset, embedder, np.array([40, 3, 17]))):
         kept = data.dataset
         for features, images in (
             (data.labeled, kept.labeled),
@@ -142,27 +130,3 @@ def test_out_of_time_every_class_keeps_labels_and_rows_stay_aligned(job):
             (data.pool, kept.pool.take(data.pool_rows)),
         ):
             assert np.array_equal(features, embedder.collect(images, "").features)
-
-
-@pytest.mark.parametrize(
-    ("allowed", "deadline", "online", "expected"),
-    [
-        (10, None, True, (BASE, 224)),
-        (4, None, True, (BASE, 168)),
-        (2.5, None, True, (SMALL, 224)),
-        (0.1, None, True, (SMALL, 168)),
-        (0.5, 1.0, True, (SMALL, 168)),
-        (0.1, 1.0, True, (SMALL, 112)),
-        (10, None, False, (SMALL, 224)),
-    ],
-)
-def test_the_strongest_rung_that_fits_is_chosen(monkeypatch, allowed, deadline, online, expected):
-    def find(name):
-        if name == BASE and not online:
-            raise UserError("offline")
-        return name
-
-    monkeypatch.setattr(plan, "find_backbone", find)
-    monkeypatch.setattr(plan, "_seconds_per_operation", lambda *_: 1 / plan._operations(384, 168))
-    asked = SimpleNamespace(options=Options(mode="probe"), deadline=deadline, device=None)
-    assert plan._choose(asked, plan.ProbeConfig(), plan.LADDER, allowed, 3 * allowed)[::2] == expected

@@ -4,11 +4,9 @@ import shutil
 import numpy as np
 import pytest
 from PIL import Image
-from sklearn.metrics import balanced_accuracy_score, f1_score, precision_score
 from toy import CLASSES, QUICK_FIT, colours, write_folders
 
 import tailwise
-from tailwise.analysis.metrics import scores
 from tailwise.cli.main import main
 
 
@@ -52,17 +50,6 @@ def test_eval_prints_one_json_object(root, capsys):
     result = json.loads(printed)
     assert status == 0 and min(result["balanced_accuracy"], result["accuracy"], result["macro_f1"]) > 0.9
     assert {name: scored["support"] for name, scored in result["per_class"].items()} == dict.fromkeys(CLASSES, 5)
-
-
-@pytest.mark.filterwarnings("ignore:y_pred contains classes not in y_true")
-def test_scores_agree_with_scikit_learn():
-    random = np.random.default_rng(0)
-    labels, predictions = random.choice(4, 200, p=[0.7, 0.2, 0.1, 0]), random.choice(4, 200, p=[0.5, 0.3, 0, 0.2])
-    ours = scores(labels, predictions, list("abcd"))
-    assert ours["balanced_accuracy"] == pytest.approx(balanced_accuracy_score(labels, predictions))
-    assert ours["macro_f1"] == pytest.approx(f1_score(labels, predictions, labels=[0, 1, 2], average="macro"))
-    precisions = precision_score(labels, predictions, average=None, zero_division=0)
-    assert [scored["precision"] for scored in ours["per_class"].values()] == pytest.approx(precisions)
 
 
 def test_an_existing_run_is_never_overwritten(root, capsys):

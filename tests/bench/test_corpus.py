@@ -7,7 +7,10 @@ import pickle
 import shutil
 import struct
 import tarfile
+import threading
 import zipfile
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +18,6 @@ import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
-from tailwise.bench import download
 from tailwise.bench.archives import imagenet127
 from tailwise.bench.cells import parse_cell
 from tailwise.bench.corpus import load_corpus
@@ -193,25 +195,33 @@ def test_incomplete_and_damaged_archives(tmp_path):
         load_corpus("imagenet127", 32, None)
 
 
-def test_a_download_is_checked_and_happens_once(tmp_path, monkeypatch):
+@pytest.fixture
+def address(tmp_path, monkeypatch):
+    """Of a server on the loopback interface, for the files in `tmp_path`."""
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def test_a_download_is_checked_and_happens_once(tmp_path, monkeypatch, address):
+    from torchvision.datasets import CIFAR10
+
     archive = cifar10(tmp_path)
-    right = download.Archive(archive.as_uri(), hashlib.md5(archive.read_bytes()).hexdigest())
-    with pytest.raises(UserError, match=f"has the MD5 {right.md5}"):
-        download.download(right._replace(md5="0" * 32))
-    assert [path for path in download.datasets_dir().iterdir() if path.suffix != ".lock"] == []
-    with pytest.raises(UserError, match=r"Cannot download .* --data"):
-        download.download(right._replace(url=(tmp_path / "absent.tar.gz").as_uri()))
-    monkeypatch.setitem(download.PUBLIC, "cifar10", right)
-    first = load_corpus("cifar10", 32, None).digest
+    md5 = hashlib.md5(archive.read_bytes()).hexdigest()
+
+    def load(path, md5):
+        monkeypatch.setattr(CIFAR10, "url", f"{address}/{path.name}")
+        monkeypatch.setattr(CIFAR10, "tgz_md5", md5)
+        return load_corpus("cifar10", 32, None).digest
+
+    for faulty in ((tmp_path / "absent.tar.gz", md5), (archive, "0" * 32)):
+        with pytest.raises(UserError, match=r"Cannot download .* --data"):
+            load(*faulty)
+    first = load(archive, md5)
     archive.unlink()
-    assert load_corpus("cifar10", 32, None).digest == first
-
-
-def test_the_addresses_and_checksums_are_torchvisions():
-    from torchvision.datasets import CIFAR10, CIFAR100, STL10
-
-    assert [archive.md5 for archive in download.PUBLIC.values()] == [s.tgz_md5 for s in (CIFAR10, CIFAR100, STL10)]
-    assert [each.file_name for each in download.PUBLIC.values()] == [s.filename for s in (CIFAR10, CIFAR100, STL10)]
+    assert load(archive, md5) == first
 
 
 def test_a_labeled_folder_gives_a_fifth_for_testing_and_no_copy_leaks(colours, tmp_path):

@@ -7,14 +7,16 @@ import shutil
 import numpy as np
 import pytest
 import torch
+from tiny_backbone import tiny_resnet
 
-from tailwise.bench import corpus, figures, sweep
+from tailwise.bench import corpus, figures, inputs, sweep
 from tailwise.bench.results import find_results
-from tailwise.bench.scoring import Scorer, pseudo_label_scores
+from tailwise.bench.scoring import Scorer
 from tailwise.bench.table import grouped
 from tailwise.cli.main import main
 from tailwise.core.run_files import read_history
 from tailwise.methods.registry import registered
+from tailwise.predictors.storage import load_predictor
 
 CELL = "colours-n12-m20-r4-reversed-8px"
 TINY = ["--model", "wrn-10-1", "--steps", "10", "--set", "train.labeled_batch=8", "--set", "train.pool_batch=8"]
@@ -82,12 +84,10 @@ def weights(folder):
 
 
 def test_a_run_learns_and_its_figures_are_those_of_the_saved_model(run, colours, tmp_path):
-    from tailwise.inference.classifier import Classifier
-
     assert run("--steps", 40, method="supervised+la") == 0
     (result,) = results(tmp_path)
-    test, classifier = corpus.load_corpus("colours", 8, colours).test, Classifier.load(result.path, torch.device("cpu"))
-    guesses = [classifier.classes[row.argmax()] for scored in classifier.scores(test) for row in scored.logits]
+    test, predictor = corpus.load_corpus("colours", 8, colours).test, load_predictor(result.path, torch.device("cpu"))
+    guesses = [predictor.classes[row.argmax()] for scored in predictor.scores(test) for row in scored.logits]
     assert result.score() == 100 * np.mean(np.array(guesses) == test.labels) > 90
     assert [entry["step"] for entry in result.evaluations] == [20, 40]
 
@@ -216,15 +216,6 @@ def test_tensorboard_mirrors_the_log(run, tmp_path):
         assert [event.value for event in mirrored] == pytest.approx([entry["loss"] for entry in result.history])
 
 
-def test_pseudo_label_scores():
-    truth, guessed = np.array([0, 0, 0, 0, 1, 1, -1]), np.array([0, 0, 1, -1, 1, -1, 0])
-    assert pseudo_label_scores(truth, guessed, 3) == {
-        "precision": [2 / 3, 1 / 2, 0],
-        "recall": [1 / 2, 1 / 2, 0],
-        "f1": [4 / 7, 1 / 2, 0],
-    }
-
-
 def test_figures_draw_the_runs_own_numbers(finished):
     groups = grouped(results(finished))
     daso, acr = (runs[0] for (cell, _), runs in groups.items() if cell.pool == "reversed")
@@ -249,16 +240,10 @@ def test_the_commands_write_their_files(finished, tmp_path, capsys):
 
 
 def test_cached_features(colours, tmp_path):
-    import timm
-    from safetensors.torch import save_file
-
-    from tailwise.bench import inputs
-
-    torch.manual_seed(0)
-    save_file(timm.create_model("test_resnet").state_dict(), backbone := tmp_path / "test_resnet.safetensors")
+    backbone = tiny_resnet(tmp_path)
     options = ["--data", colours, "--out", tmp_path, "--mode", "probe", "--model", backbone, "--img-size", 32]
     options += ["--steps", 40, "--seeds", 0, "--device", "cpu", "--set", "bench.evaluations=1"]
-    embedder = inputs._embedder(str(backbone), 32, torch.device("cpu"))
+    embedder = inputs._embedder(str(backbone), 32, torch.device("cpu"), inputs.EMPTY)
     for method in ("supervised", "acr", "tailwind"):
         assert bench("run", CELL, "--method", method, *options) == 0
         assert embedder.computed == 26 + 44 + 32  # each image once, whatever the number of runs

@@ -80,8 +80,8 @@ def test_filled_in_suggestions_join_the_labels(tmp_path, caplog):
     put(tmp_path / "next.csv", b"path,label,guess,reason\nall/6.png,new,a,rare\nall/7.png,,a,rare\nall/y.png,,a,b")
     dataset = gather(["val", "next.csv"], "pool.csv")
     assert dataset.classes == ["a", "b", "c", "new"]
-    assert (dataset.labeled.chosen, dataset.labeled.groups[-1]) == ([False] * 4 + [True], "north")
-    assert (dataset.pool.names, dataset.pool.chosen) == (["all/7.png", "all/y.png"], [True, True])
+    assert (dataset.labeled.active, dataset.labeled.groups[-1]) == ([False] * 4 + [True], "north")
+    assert (dataset.pool.names, dataset.pool.active) == (["all/7.png", "all/y.png"], [True, True])
     assert "New classes from the filled-in suggestions: 'new'" in caplog.text
 
 

@@ -165,7 +165,7 @@ def test_a_suggestion_table_reads_back_from_any_folder(folder):
     put(out, csv_content(["path", "label", "guess", "reason"], rows, for_editing=True))
     assert out.read_bytes().startswith(b"\xef\xbb\xbf")
     filled = list_labeled(out)
-    assert (content(filled), filled.chosen) == ((["é", ""], ["", ""], EXPECTED[2][1:3]), [True, True])
+    assert (content(filled), filled.active) == ((["é", ""], ["", ""], EXPECTED[2][1:3]), [True, True])
 
 
 def test_formulas_are_written_as_text_and_read_back(tmp_path):

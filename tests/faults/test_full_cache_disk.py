@@ -2,7 +2,7 @@ import errno
 import io
 import tempfile
 
-from tailwise.api import survey
+from tailwise.predictors import scoring
 
 
 class FullDisk(io.FileIO):
@@ -16,6 +16,6 @@ class FullDisk(io.FileIO):
 
 def test_count_says_that_the_cache_disk_is_full(tailwise, job, root, tmp_path, monkeypatch):
     run = job("probe").whole / "out"
-    monkeypatch.setattr(survey, "MEMORY_CELLS", 0)
+    monkeypatch.setattr(scoring, "MEMORY_CELLS", 0)
     monkeypatch.setattr(tempfile, "TemporaryFile", lambda **_: FullDisk(tmp_path / "scratch", "w+"))
     assert "disk is full" in tailwise("count", run, root / "pool", "--out", "c.csv", status=1)

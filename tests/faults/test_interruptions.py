@@ -29,7 +29,7 @@ def test_a_kill_partway(job, name):
 @pytest.mark.parametrize(
     ("name", "event", "count"),
     [
-        ("probe", "sqlite3.connect", 4),
+        ("probe", "sqlite3.connect", 3),
         ("probe", "os.rename", 3),
         ("scratch", "os.rename", 6),
         ("predict", "os.rename", 2),

@@ -10,6 +10,7 @@ from pictures import COLOURS, colour_folders, noisy
 from tiny_backbone import tiny_backbone
 
 import tailwise as package
+from tailwise.learners import plan
 
 SMALL = {"train.labeled_batch": 8, "train.pool_batch": 8}
 
@@ -81,11 +82,8 @@ def test_balanced_probabilities_hold_no_label_prior(tmp_path, method):
 
 
 def test_a_small_pool_is_used_whole_after_a_fit_on_a_large_one(labeled, backbone, tmp_path, monkeypatch):
-    from tailwise.api import plan
-    from tailwise.encoders.engine import Engine
-
     monkeypatch.setattr(plan, "LEAST_POOL", 40)
-    monkeypatch.setattr(Engine, "seconds_per_image", lambda self: 100.0)
+    monkeypatch.setattr(plan, "USUAL_SECONDS", 0)
     for size in (400, 30):
         package.fit(
             labeled, colour_folders(tmp_path / f"pool{size}", {"red": size}, size), out=tmp_path / f"{size}", **backbone

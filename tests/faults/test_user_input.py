@@ -11,7 +11,6 @@ from pictures import COLOURS, colour_folders, encoded, noisy, put
 from PIL import Image
 
 import tailwise as package
-from tailwise.analysis.evidence import Evidence
 from tailwise.data import dataset
 from tailwise.data.sheets import write_csv
 
@@ -96,6 +95,7 @@ def test_labels_stay_text_all_the_way(tailwise, fit, tmp_path):
     fit("t.csv")
     tailwise("predict", "run", "t.csv", "--out", "p.csv")
     assert [row["label"] for row in rows("p.csv")][::3] == ["NA", "007", "'=SUM(A1)", "<b>лиса"]
+    colour_folders(tmp_path, dict.fromkeys(names, 3), seed=1)  # new pictures under the same names
     result = json.loads(tailwise("eval", "run", "t.csv", "--json"))
     assert (result["accuracy"], set(result["per_class"])) == (1, set(names.values()))
     assert "<b>лиса" not in (tmp_path / "run/report.html").read_text(encoding="utf-8")
@@ -120,8 +120,7 @@ def test_bursts_do_not_flatter_the_score_when_they_have_a_group(fit, tmp_path):
     accuracy = {}
     for column in ("group", "note"):
         fit(put(tmp_path / "t.csv", "\n".join([f"path,label,{column}", *lines]).encode()), out=column)
-        held_out = Evidence.load(tmp_path / column).held_out()
-        accuracy[column] = np.mean(held_out.logits.argmax(1) == held_out.labels)
+        accuracy[column] = package.load(column).saved.labeled.errors.correct.mean()
     assert accuracy["group"] < 0.5 < accuracy["note"]
 
 

@@ -12,8 +12,8 @@ import pytest
 from pictures import colour_folders, put
 
 import tailwise as package
-from tailwise.analysis.suggestions import _explain
 from tailwise.data.listing import list_images, list_labeled
+from tailwise.stats.active_sampling import explain_choice
 
 SAVE = {"csv": pandas.DataFrame.to_csv, "xlsx": pandas.DataFrame.to_excel, "parquet": pandas.DataFrame.to_parquet}
 
@@ -66,17 +66,20 @@ def test_a_faulty_pool_in_a_list_is_not_passed_over(root, tmp_path, second, mess
         package.check(root / "labeled", [root / "pool", tmp_path / second])
 
 
-@pytest.mark.parametrize(
-    "command", ["fit . --out a --out b", "suggest . . --out t.csv -n 1 --number=2", "bench run x --seeds 0 --seeds 1"]
-)
-def test_a_second_value_is_refused_where_one_is_taken(tailwise, command):
+@pytest.mark.parametrize("command", ["fit . --out a --out b", "suggest . . --out t.csv --out=u.csv"])
+def test_a_second_path_is_refused_where_one_is_taken(tailwise, command):
     assert "takes one value" in tailwise(*command.split(), status=2)
+
+
+def test_any_other_option_keeps_its_last_value(tailwise, model, root, tmp_path):
+    tailwise("suggest", model.run, root / "pool", "--out", "t.csv", "-n", 1, "--number=2")
+    assert len(pandas.read_csv(tmp_path / "t.csv")) == 2
 
 
 @pytest.mark.parametrize("form", SAVE)
 def test_a_row_stays_suggested_or_not_when_tables_are_concatenated(own, suggested, tmp_path, form):
     both = saved(pandas.concat([own.assign(reason="checked twice"), suggested]), tmp_path, form)
-    assert list_labeled(both).chosen == [False] * 4 + [True] * 6
+    assert list_labeled(both).active == [False] * 4 + [True] * 6
 
 
 @pytest.mark.parametrize("header", [False, True])
@@ -84,15 +87,15 @@ def test_a_row_stays_suggested_or_not_when_tables_are_concatenated(own, suggeste
 def test_a_row_stays_suggested_or_not_when_it_is_pasted(own, suggested, tmp_path, header, columns):
     own = own.assign(**columns)
     below = list_labeled(pasted(own, suggested, tmp_path, header))
-    assert (below.chosen, below.groups[4:]) == ([False] * 4 + [True] * 6, [""] * 6)
-    assert list_labeled(pasted(suggested, own, tmp_path, header)).chosen == [True] * 6 + [False] * 4
+    assert (below.active, below.groups[4:]) == ([False] * 4 + [True] * 6, [""] * 6)
+    assert list_labeled(pasted(suggested, own, tmp_path, header)).active == [True] * 6 + [False] * 4
 
 
 def test_each_reason_that_suggest_gives_marks_its_row(own, tmp_path):
-    cases = [([1, 0], True), ([0, 1], False), ([0.6, 0.4], False), ([1, 0], False)]
-    reasons = [_explain(["a", "b"], np.array([9, 1]), np.array(chances), odd)[1] for chances, odd in cases]
+    cases = [([0.9, 0.1], True), ([0.1, 0.9], False), ([0.6, 0.4], False), ([0.9, 0.1], False)]
+    reasons = [explain_choice(["a", "b"], np.array([9, 1]), np.log(chances), odd)[1] for chances, odd in cases]
     assert len(set(reasons)) == 4
-    assert list_labeled(saved(own.assign(why=reasons), tmp_path, "csv")).chosen == [True] * 4
+    assert list_labeled(saved(own.assign(why=reasons), tmp_path, "csv")).active == [True] * 4
 
 
 @pytest.mark.parametrize("form", [*SAVE, "pasted", "pasted with its header"])

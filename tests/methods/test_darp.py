@@ -91,5 +91,5 @@ def test_a_reversed_pool_is_estimated_and_all_labels_come_back():
     )
     assert len(train(setup, until=1)[0].labeled[0]) == 840 - (60 + 60 + 60 + 50)
     trainer, _ = train(setup, until=41)
-    close(trainer.method.parts["darp"].mix, [0.05, 0.2, 0.25, 0.5], 0.06)
+    close(trainer.method.parts["darp"].pool_prior, [0.05, 0.2, 0.25, 0.5], 0.06)
     assert trainer.labeled[0].tolist() == list(range(840))

@@ -28,7 +28,7 @@ every_method = pytest.mark.parametrize("method", METHODS)
 
 
 def state(trainer):
-    return [tensor.cpu() for tensor in trainer.state.tensors()]
+    return [tensor.cpu() for tensor in trainer.state.tensors().values()]
 
 
 @every_method

@@ -51,7 +51,7 @@ def test_a_head_stage_changes_the_new_head_alone(method):
     before, _ = train(setup, until=train(setup, until=1)[0].stages[0].steps)
     after, _ = train(setup, until=before.steps_done + before.stages[1].steps)
     for model in ("live", "average"):
-        old, new = (dict(getattr(each.learner, model).named_parameters()) for each in (before, after))
+        old, new = (dict(getattr(each.state, model).named_parameters()) for each in (before, after))
         changed = {name for name in old if not torch.equal(old[name], new[name])}
         # The average of the standard head may still settle on its last weights; nothing reads it.
         changed -= {"method.head.weight", "method.head.bias"} if model == "average" else set()

@@ -15,4 +15,3 @@ if __name__ == "__main__":
     ranks.join(torch.device("cpu"))
     logits = {method: held_out_logits(train(feature_setup(method, steps=10))[0]) for method in sys.argv[2:]}
     torch.save(logits, Path(sys.argv[1]) / f"{ranks.rank()}.pt")
-    torch.distributed.destroy_process_group()

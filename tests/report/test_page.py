@@ -7,13 +7,20 @@ import subprocess
 
 import numpy as np
 import pytest
+import torch
+from blobs import held_out
 from pictures import noisy
 
-from tailwise.analysis.evidence import Outputs, build_evidence
 from tailwise.core.run_files import read_history
 from tailwise.data.catalog import Catalog
 from tailwise.data.dataset import Dataset
-from tailwise.report.compose import record_fit
+from tailwise.data.decoding import EMPTY
+from tailwise.learners.assessment import assess
+from tailwise.learners.base import Candidate, Data
+from tailwise.learners.probe.heads import Head
+from tailwise.learners.selection import select_candidate
+from tailwise.predictors.network import NetworkPredictor
+from tailwise.report.compose import compose_report
 from tailwise.report.curves import curves_of
 from tailwise.report.page import percent
 
@@ -38,15 +45,23 @@ def write_run(run, classes, each):
     labels = np.arange(classes).repeat(each)
     truth = np.r_[1, labels[1:], random.integers(0, classes, 600)]
     features = (centres[truth] + random.normal(size=(len(truth), 48))).astype("f")
-    logits, size = (features @ centres.T / 4).astype("f"), len(labels)
+    head, size = Head((centres / 4).astype("f"), np.zeros(classes, "f")), len(labels)
     images = Catalog.from_memory([noisy(row, shape=(4, 4)) for row in range(len(truth))])
+    images.labels[:size] = [names[label] for label in labels]
     images.names = [f"{MARKUP}\udcff{row}.png" for row in range(len(truth))]
     skipped = [(f"{MARKUP}{row}", "unreadable: cut short") for row in range(classes)]
     dataset = Dataset(names, images.take(range(size)), labels, images.take(range(size, len(truth))), skipped=skipped)
-    pool = Outputs(features[size:], logits[size:], np.arange(len(logits) - size))
-    evidence = build_evidence(dataset, features[:size], memorised=False, out_of_fold=logits[:size], pool=pool)
+    predictions = held_out(head.logits(features[:size]), labels)
+    candidate = Candidate(
+        method=MARKUP,
+        head=head,
+        held_out=predictions,
+        features=lambda: Data(features, predictions.labels, dataset=dataset, pool_rows=np.arange(600)),
+        predictor=NetworkPredictor(names, head.layer(), "", 8, EMPTY, torch.device("cpu")),
+        previews={"weak": np.zeros((3, 8, 8, 3), np.uint8)},
+    )
     (run / "metrics.jsonl").write_text("".join(f'{{"step": {step}, "loss": {1 / step}}}\n' for step in range(1, 999)))
-    record_fit(run, evidence, dataset, {"method": MARKUP}, {"weak": np.zeros((3, 8, 8, 3), np.uint8)})
+    compose_report(run, select_candidate([candidate], cross_validated=True), assess(candidate), {"method": MARKUP})
 
 
 def browse(run, width):

@@ -1,11 +1,10 @@
 import numpy as np
 import pytest
-from blobs import Blobs, examples
+from blobs import Blobs, held_out
 from scipy.stats import binomtest
 from sklearn.metrics import balanced_accuracy_score
 
-from tailwise.analysis.accuracy import main_confusions, measure_accuracy, suspect_labels, wilson
-from tailwise.analysis.calibration import calibrated
+from tailwise.stats.accuracy import main_confusions, measure_accuracy, suspect_labels, wilson
 
 
 @pytest.mark.parametrize(("right", "trials"), [(5, 5), (0, 3), (81, 263)])
@@ -17,42 +16,43 @@ def test_wilson_matches_scipy(right, trials):
 def test_balanced_accuracy_matches_sklearn_and_its_interval_covers():
     world = Blobs(4, 2.5)
     _, logits, labels = world.draw([20_000] * 4)
-    truth = measure_accuracy(examples(logits, labels)).balanced
+    truth = measure_accuracy(held_out(logits, labels)).balanced
     assert truth == pytest.approx(balanced_accuracy_score(labels, logits.argmax(1)))
-    found = [measure_accuracy(examples(*world.draw([200, 50, 10, 5])[1:])) for _ in range(300)]
+    found = [measure_accuracy(held_out(*world.draw([200, 50, 10, 5])[1:], source="validation")) for _ in range(300)]
     assert 0.92 <= np.mean([one.low <= truth <= one.high for one in found]) <= 0.99
 
 
-def test_chosen_and_unscored_rows_do_not_count():
-    logits = [[1, 0, 0], [0, 1, 0], [1, 0, 0], [np.nan] * 3]
-    accuracy = measure_accuracy(examples(logits, [0, 1, 1, 2], chosen=[False, False, True, False]))
+def test_actively_sampled_rows_and_untested_classes_do_not_count():
+    accuracy = measure_accuracy(held_out([[1, 0, 0], [0, 1, 0], [1, 0, 0]], [0, 1, 1], active=[False, False, True]))
     assert (accuracy.balanced, accuracy.tested.tolist()) == (1, [1, 1, 0])
-    assert measure_accuracy(examples([[np.nan] * 2] * 2, [0, 1])) is None
+    assert measure_accuracy(held_out(np.eye(2), [0, 1], active=[True, True])) is None
 
 
 def test_bursts_are_worth_one_image_each():
     _, logits, labels = Blobs(2, 2).draw([30, 30])
-    single = measure_accuracy(examples(logits, labels))
-    bursts = measure_accuracy(examples(logits.repeat(4, 0), labels.repeat(4), groups=np.arange(60).repeat(4)))
+    single = measure_accuracy(held_out(logits, labels))
+    bursts = measure_accuracy(held_out(logits.repeat(4, 0), labels.repeat(4), groups=np.arange(60).repeat(4)))
     assert (bursts.low, bursts.high) == pytest.approx((single.low, single.high))
 
 
 def test_confusions_rank_by_the_share_of_a_class_lost():
     labels = [0] * 100 + [1] * 10
     guesses = [0] * 92 + [1] * 8 + [1] * 6 + [2] * 4
-    found = main_confusions(examples(np.eye(3)[guesses], labels), 5)
+    found = main_confusions(held_out(np.eye(3)[guesses], labels), 5)
     assert [(truth, guess, rows[0], len(rows)) for truth, guess, rows in found] == [(1, 2, 106, 4), (0, 1, 92, 8)]
 
 
 def test_swapped_labels_are_suspected():
     _, logits, labels = Blobs(3, 7).draw([60, 60, 60])
     labels[[3, 70, 150]] = 2, 0, 1
-    assert sorted(suspect_labels(labels, calibrated(logits, 1))) == [3, 70, 150]
+    assert sorted(suspect_labels(held_out(logits, labels)).rows) == [3, 70, 150]
 
 
 def test_a_cross_validated_interval_allows_for_the_labels_that_were_held_out():
     labels = np.repeat(np.arange(50), 2)
-    half_right = examples(np.eye(50)[np.where(np.arange(100) % 2, labels, (labels + 1) % 50)], labels)
-    plain, folded = (measure_accuracy(half_right, cross_validated=each) for each in (False, True))
+    half_right = np.eye(50)[np.where(np.arange(100) % 2, labels, (labels + 1) % 50)]
+    plain, folded = (
+        measure_accuracy(held_out(half_right, labels, source=each)) for each in ("validation", "cross-validation")
+    )
     assert (folded.balanced, folded.low) == (0.5, plain.low)
     assert folded.high - plain.high == pytest.approx(0.5 * (1 - 0.5**0.25))

@@ -1,6 +1,6 @@
 import numpy as np
 
-from tailwise.stats.strata import stratified_sample, rank_in_class
+from tailwise.stats.strata import rank_in_class, stratified_sample
 
 
 def test_rank_in_class():

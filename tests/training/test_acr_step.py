@@ -1,9 +1,9 @@
-"""ACR against a step that was worked out in float64 from the paper's formulas."""
+"""ACR against the paper's formulas, written again in NumPy and float64."""
 
-import json
-
+import numpy as np
 import pytest
 import torch
+from scipy.special import log_softmax, rel_entr, softmax
 
 from tailwise.core.records import Batch, Task, Views
 from tailwise.core.settings import Settings
@@ -21,8 +21,56 @@ def make_method(counts, **settings):
 
 
 @pytest.fixture
-def worked(shared):
-    return json.loads((shared / "reference" / "acr_step.json").read_text())
+def worked():
+    random = np.random.default_rng(0)
+    inputs = {
+        "labeled_counts": [70, 20, 7, 3],
+        "tau_t": 0.8,
+        "labels": [2, 0, 3],
+        # The rows are kept by the plain guess; the adjusted ones; none; Eq. 4's; the balanced head; and all of them.
+        "standard_weak": [[4.6, 0, 0, 0], [0, 0, 0, 3], [1, 1, 0, -1], [2, 0, -1, 2], [1, 1.5, 0, -2], [0, 0, 7, 0]],
+        "balanced_weak": [[1, 0, 0, 0], [0, 0, 1, 6], [0, 1, 0, 0], [0, 0, 1, 2], [6, 0, 1, 0], [0, 0, 6, 0]],
+        "row_is_labeled_image": [False] * 5 + [True],
+        "estimate_before": [0.15, 0.1, 0.3, 0.45],
+    }
+    for head in ("standard", "balanced"):
+        inputs[f"{head}_labeled"] = random.normal(size=(3, 4)).tolist()
+        inputs[f"{head}_strong"] = random.normal(size=(2, 6, 4)).tolist()
+    return {"inputs": inputs, "expected": by_the_paper({name: np.array(value) for name, value in inputs.items()})}
+
+
+def by_the_paper(given, tau=2.0, threshold=0.95, momentum=0.99):
+    prior = given["labeled_counts"] / given["labeled_counts"].sum()
+
+    def confident(logits):
+        return softmax(logits, -1).max(-1) >= threshold
+
+    def cross_entropy(logits, targets, mask=1):
+        return -(log_softmax(logits, -1)[..., np.arange(len(targets)), targets] * mask).mean()
+
+    weak, balanced_weak = given["standard_weak"], given["balanced_weak"]
+    adapted, adjusted = (weak - strength * np.log(prior) for strength in (given["tau_t"], tau))
+    mask, balanced_mask = confident(adapted) | confident(weak), confident(adjusted) | confident(balanced_weak)
+    losses = {
+        "labeled": cross_entropy(given["standard_labeled"], given["labels"]),
+        "consistency": cross_entropy(given["standard_strong"], adapted.argmax(1), mask),
+        "balanced_labeled": cross_entropy(given["balanced_labeled"] + tau * np.log(prior), given["labels"]),
+        "balanced_consistency": cross_entropy(given["balanced_strong"], adjusted.argmax(1), balanced_mask),
+    }
+    counted = balanced_weak.argmax(1)[confident(balanced_weak) & ~given["row_is_labeled_image"]]
+    estimate = momentum * given["estimate_before"] + (1 - momentum) * np.bincount(counted, minlength=4) / len(counted)
+    anchors = np.stack([prior, np.full(4, 0.25), prior[::-1]])
+    distances = (rel_entr(anchors, estimate) + rel_entr(estimate, anchors)).sum(1) / 2
+    return {
+        "losses": losses,
+        "standard_targets": adapted.argmax(1).tolist(),
+        "standard_mask": mask.tolist(),
+        "balanced_targets": adjusted.argmax(1).tolist(),
+        "balanced_mask": balanced_mask.tolist(),
+        "estimate_after": estimate,
+        "distances": distances,
+        "tau": tau * softmax(distances)[0],
+    }
 
 
 def worked_step(given, number=3000, **settings):
@@ -52,9 +100,9 @@ def test_losses_targets_and_masks(worked):
     method, _, stage, batch = worked_step(worked["inputs"])
     expected = worked["expected"]
     terms, pseudo_labels = method.losses(batch, stage)
-    assert {name: term.item() for name, term in (terms | {"total": sum(terms.values())}).items()} == pytest.approx(
-        expected["losses"], abs=2e-6
-    )
+    assert {name: term.item() for name, term in terms.items()} == pytest.approx(expected["losses"], abs=2e-6)
+    assert expected["standard_mask"] == [True, True, False, False, False, True]
+    assert expected["balanced_mask"] == [False, True, False, True, True, True]
     assert method.read(batch, stage).guess.labels.tolist() == expected["standard_targets"]
     assert (pseudo_labels >= 0).tolist() == expected["standard_mask"]
     # The balanced head's targets and mask show in its gradient: negative at the target, and zero where masked.
@@ -72,8 +120,8 @@ def test_estimate_distances_and_tau(worked):
     method.observe(batch, stage)
     acr.refresh(None)
     assert acr.estimate.tolist() == pytest.approx(expected["estimate_after"], abs=1e-6)
-    assert acr.distances().tolist() == pytest.approx(expected["distances_consistent_uniform_reversed"], abs=2e-6)
-    assert acr.adaptive_tau.item() == pytest.approx(expected["tau_from_these_distances"], abs=2e-6)
+    assert acr.distances().tolist() == pytest.approx(expected["distances"], abs=2e-6)
+    assert acr.adaptive_tau.item() == pytest.approx(expected["tau"], abs=2e-6)
 
 
 @torch.no_grad()
@@ -104,9 +152,6 @@ def test_with_no_confident_image_the_pool_changes_nothing(worked):
     ],
 )
 def test_an_ablation_changes_its_own_terms_alone(worked, switch, changed):
-    # One more row, that only the unadjusted standard head is sure of.
-    worked["inputs"]["standard_weak"][2] = [4.5, 0.0, 0.0, 0.0]
-    worked["inputs"]["balanced_weak"][2] = [9.0, 0.0, 0.0, 0.0]
     full, ablated = (
         method.losses(batch, stage)[0]
         for method, _, stage, batch in (worked_step(worked["inputs"]), worked_step(worked["inputs"], **{switch: False}))

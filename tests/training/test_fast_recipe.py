@@ -7,13 +7,12 @@ import torch
 from toy import colours, toy_setup
 
 import tailwise
-from tailwise.stats.priors import likeliest_prior
 from tailwise.core.settings import Settings
 from tailwise.data.catalog import Catalog
 from tailwise.encoders.image import scratch_encoder
-from tailwise.methods.blocks.pool_mix import aligned, estimate_mix, steadied
 from tailwise.methods.composite import configure
-from tailwise.training import pacing
+from tailwise.methods.quota import _steadied
+from tailwise.training import time_budget
 from tailwise.training.loop import train
 from tailwise.training.muon import update_filters
 from tailwise.training.presets import PRESETS
@@ -41,27 +40,11 @@ def test_the_stem_whitens_patches():
     torch.testing.assert_close(patches @ patches.T / patches.shape[1], torch.eye(12), atol=0.01, rtol=0)
 
 
-def test_the_mix_is_recovered_from_logits_that_lean_to_the_head():
-    random = torch.Generator().manual_seed(0)
-
-    def draw(counts):
-        labels = torch.repeat_interleave(counts.long())
-        logits = 2.5 * (2.5 * torch.eye(10)[labels] + torch.randn(len(labels), 10, generator=random))
-        return 2 * logits + 1.5 * COUNTS.log(), labels
-
-    pool, truth = draw(8 * COUNTS.flip(0))[0], COUNTS.flip(0) / COUNTS.sum()
-    uncalibrated = likeliest_prior(pool.softmax(1), torch.ones(len(pool)), torch.full((10,), 5.0), 60)
-    estimates = uncalibrated, estimate_mix(pool, *draw(COUNTS), COUNTS)
-    raw_error, error = ((mix - truth).abs().sum() / 2 for mix in estimates)
-    assert error < 0.08 < 0.15 < raw_error
-    torch.testing.assert_close(aligned(pool / 2, truth).softmax(1).mean(0), truth, atol=1e-3, rtol=0)
-
-
 def test_steadying_removes_noise_near_a_power_and_keeps_other_shapes():
     noisy = torch.tensor([0.11, 0.1, 0.09, 0.11, 0.12, 0.08, 0.11, 0.07, 0.13, 0.08])
-    assert (steadied(noisy, COUNTS) - 0.1).abs().sum() < 0.4 * (noisy - 0.1).abs().sum()
+    assert (_steadied(noisy, COUNTS) - 0.1).abs().sum() < 0.4 * (noisy - 0.1).abs().sum()
     middle = COUNTS[[8, 6, 4, 2, 0, 1, 3, 5, 7, 9]] / COUNTS.sum()
-    assert (steadied(middle, COUNTS) - middle).abs().sum() / 2 < 0.04
+    assert (_steadied(middle, COUNTS) - middle).abs().sum() / 2 < 0.04
 
 
 def quota_setup(**settings):
@@ -83,6 +66,19 @@ def test_quota_finds_a_reversed_pool_from_labels_that_each_fold_never_saw():
     assert np.mean(trainer.predict(trainer.encode(images)).argmax(1).numpy() == labels) > 0.9
 
 
+def test_quota_holds_a_group_out_together():
+    setup, groups, trained = quota_setup(**{"quota.least_steps": 0}), np.arange(31) // 3, {}
+
+    def note(trainer):
+        trained[trainer.stage.name] = np.isin(np.arange(31), trainer.labeled[0])
+        return {}
+
+    train(replace(setup, labels=replace(setup.labels, groups=groups)), monitor=note, until=60)
+    assert len(trained) == 3
+    for kept in trained.values():
+        assert not kept.all() and not set(groups[kept]) & set(groups[~kept])
+
+
 def test_a_short_quota_run_is_labels_only_training_of_the_same_cost():
     setup = quota_setup()
     setup = replace(setup, recipe=replace(setup.recipe, steps=5))
@@ -92,11 +88,12 @@ def test_a_short_quota_run_is_labels_only_training_of_the_same_cost():
 
 @pytest.mark.parametrize("seconds", [20, 110, 150, 400])
 def test_a_time_limit_counts_the_folds_before_deciding_on_the_pool(seconds, monkeypatch):
-    monkeypatch.setattr(pacing, "_seconds_per_step", lambda trainer: 0.03)  # of labels alone; three times with the pool
-    monkeypatch.setattr(pacing, "time", SimpleNamespace(monotonic=lambda: 0))
+    # Of labels alone; three times as long with the pool.
+    monkeypatch.setattr(time_budget, "_seconds_per_step", lambda trainer: 0.03)
+    monkeypatch.setattr(time_budget, "time", SimpleNamespace(monotonic=lambda: 0))
     setup = quota_setup()
     setup = replace(setup, recipe=replace(setup.recipe, steps=250_000), engine=replace(setup.engine, compile="off"))
-    stages = Trainer(pacing.within_budget(setup, deadline=seconds)).stages
+    stages = Trainer(time_budget.within_budget(setup, deadline=seconds)).stages
     assert sum(stage.steps * (0.09 if stage.name == "main" else 0.03) for stage in stages) == pytest.approx(
         1.05 * seconds, rel=0.01
     )

@@ -22,7 +22,7 @@ def deterministic(monkeypatch):
 
 
 def state(trainer):
-    return [tensor.cpu() for tensor in trainer.state.tensors()]
+    return [tensor.cpu() for tensor in trainer.state.tensors().values()]
 
 
 def test_captured_steps_equal_eager_ones(deterministic):

@@ -10,8 +10,8 @@ import pytest
 import torch
 from toy import colours, toy_setup
 
-from tailwise.core.errors import TrainingError
-from tailwise.training import accelerate, loop, pacing
+from tailwise.core.errors import TrainingError, UserError
+from tailwise.training import accelerate, loop, time_budget
 from tailwise.training.loop import train
 from tailwise.training.recipe import EngineConfig, Recipe
 from tailwise.training.trainer import Trainer
@@ -26,7 +26,7 @@ def untimed(history):
 
 
 def test_the_update_is_plain_nesterov_sgd_with_the_papers_schedule_and_average():
-    trainer = Trainer(toy_setup("supervised", steps=250_000, rate=0.5))
+    trainer = Trainer(toy_setup("supervised", engine=EngineConfig(precision="float32"), steps=250_000, rate=0.5))
     plain = copy.deepcopy(trainer.state.live)
     average = [parameter.detach().clone() for parameter in plain.parameters()]
     decayed = [p for name, p in plain.named_parameters() if p.ndim > 1]
@@ -71,6 +71,13 @@ def test_ctrl_c_saves_and_the_resumed_run_ends_like_an_unbroken_one(tmp_path):
     assert {"loss_consistency", "mask_rate", "estimated_mix", "distances", "tau"} <= history[-1].keys()
 
 
+@pytest.mark.parametrize(("first", "second"), [("acr", "fixmatch"), ("fixmatch", "acr")])
+def test_the_checkpoint_of_another_method_is_refused(tmp_path, first, second):
+    train(toy_setup(first), tmp_path, until=1)
+    with pytest.raises(UserError, match="does not fit this run"):
+        train(toy_setup(second), tmp_path)
+
+
 def test_an_evaluation_never_changes_training():
     images, _ = colours([4, 4, 4], 9)
     watched, _ = train(toy_setup(steps=20), monitor=lambda run: {"sum": run.predict(run.encode(images)).sum().item()})
@@ -95,7 +102,7 @@ def test_nan_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path):
         train(toy_setup(engine=EngineConfig(checkpoint_seconds=0)), tmp_path, monitor=poison)
     saved = torch.load(tmp_path / "checkpoint.pt")
     assert saved["position"][1] == 10
-    assert all(tensor.isfinite().all() for tensor in saved["tensors"])
+    assert all(tensor.isfinite().all() for tensor in saved["tensors"].values())
 
 
 def test_a_run_that_slows_down_skips_ahead_and_ends_on_time(monkeypatch):
@@ -112,7 +119,7 @@ def test_a_run_that_slows_down_skips_ahead_and_ends_on_time(monkeypatch):
         advance(trainer, skip)
 
     monkeypatch.setattr(Trainer, "advance", timed_advance)
-    for module in (loop, pacing):
+    for module in (loop, time_budget):
         monkeypatch.setattr(module, "time", clock)
     trainer, history = train(toy_setup("supervised", steps=250_000), deadline=10.0)
     assert 9.3 < clock.now < 10.7

@@ -12,7 +12,7 @@ from toy import write_folders
 import tailwise
 
 SCRIPT = """
-import os, sys
+import atexit, os, sys, weakref
 from dataclasses import replace
 from pathlib import Path
 import torch
@@ -25,7 +25,10 @@ from tailwise.training.trainer import Trainer
 from toy import QUICK_FIT, SMALL_BATCHES, toy_setup
 
 root, advance, trainers = Path(sys.argv[1]), Trainer.advance, []
+# Registered first, so it runs last.
+atexit.register(lambda: (root / f"freed-{os.environ['RANK']}").write_text(str(group() is None)))
 ranks.join(torch.device("cpu"))
+group = weakref.ref(torch.distributed.group.WORLD)
 restarted = (root / "killed").exists()
 
 
@@ -95,3 +98,8 @@ def test_shared_prediction_gives_one_process_s_file(job):
         for name in ("predictions.csv", "alone.csv")
     )
     assert len(alone) == 101 and shared == alone
+
+
+def test_the_process_group_is_freed_before_the_interpreter_ends(job):
+    """Its threads would otherwise abort the process, now and then."""
+    assert [(job / f"freed-{rank}").read_text() for rank in (0, 1)] == ["True", "True"]
