@@ -7,13 +7,14 @@ import numpy as np
 import torch
 from embedded_tasks import load_task
 
-from tailwise.api.probe import FEATURE_RECIPE
 from tailwise.core.settings import Settings
 from tailwise.encoders.neck import Neck
+from tailwise.learners.on_features import FEATURE_RECIPE
 from tailwise.methods.composite import configure
 from tailwise.sources.features import FeatureSource
+from tailwise.stats.splits import Labels
 from tailwise.training.loop import train
-from tailwise.training.recipe import Engine
+from tailwise.training.recipe import EngineConfig
 from tailwise.training.trainer import Setup
 
 SEEDS = (0, 1, 2)
@@ -56,12 +57,11 @@ def recalls(task, run):
     )
     setup = Setup(
         source=source,
-        labels=task.labels,
-        num_classes=len(counts),
+        labels=Labels.of(task.labels),
         make_encoder=lambda: Neck(source.sample),
         parts=configure(method, settings, pretrained=True),
         recipe=settings.apply("train", FEATURE_RECIPE),
-        engine=Engine(compile="off"),
+        engine=EngineConfig(compile="off"),
         pretrained=True,
     )
     trainer, _ = train(setup)

@@ -18,7 +18,8 @@ from tailwise.core.files import write_json
 from tailwise.data.decode import content_keys
 from tailwise.data.listing import list_labeled
 from tailwise.data.splits import long_tail
-from tailwise.encoders.backbones import SMALL, load_pretrained
+from tailwise.encoders.backbones import load_pretrained
+from tailwise.encoders.pretrained import SMALL
 from tailwise.sources.embed import Embedder
 
 CLASSES, SIZE = 100, 168

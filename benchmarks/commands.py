@@ -28,7 +28,7 @@ start = time.perf_counter()
 open("seconds", "w").write(str(time.perf_counter() - start))
 """
 LOADED = "model = tailwise.load('run')"
-IMPORTED = "import tailwise.api.dispatch, tailwise.api.probe"
+IMPORTED = "import tailwise.api.dispatch, tailwise.encoders.backbones"
 
 
 class Case(NamedTuple):

@@ -2,7 +2,7 @@
 
     python benchmarks/default_fit.py FOLDER [--table plan|stress|sklearn] [--seeds 10 11 12]
 
-Each set has the backbone, size and pool sample that the default plan picks on two slow cores.
+Each set has the backbone, size and pool sample that suit a few minutes on two slow cores.
 """
 
 import argparse
@@ -10,12 +10,13 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+from default_learner import learn
 from embedded_tasks import STRESSES, EmbeddedTask, load_task
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import balanced_accuracy_score
 from sklearn.semi_supervised import LabelSpreading, SelfTrainingClassifier
 
-from tailwise.probe.learner import learn
+from tailwise.stats.accuracy import measure_accuracy
+from tailwise.stats.splits import Labels
 
 PLANS = {
     "cifar10": ("168", 5300),
@@ -32,16 +33,10 @@ SHAPES = {
 
 
 def ours(task: EmbeddedTask, seed: int) -> dict[str, float]:
-    learned = learn(task.labeled, task.labels, task.pool, task.groups, seed)
-    alone, kept = (task.score(head.logits(task.test).argmax(1)) for head in (learned.baseline, learned))
-    stated = stated_score(task.labels, learned.out_of_fold)
+    learned = learn(task.labeled, Labels.of(task.labels, task.groups), task.pool, seed)
+    alone, kept = (task.score(each.head.logits(task.test).argmax(1)) for each in (learned.candidates[0], learned.best))
+    stated = 100 * measure_accuracy(learned.best.held_out).balanced
     return {"Labels only": alone, "Default": kept, "Gain": kept - alone, "Stated": stated}
-
-
-def stated_score(labels: np.ndarray, out_of_fold: np.ndarray) -> float:
-    """The cross-validated balanced accuracy that the fit prints."""
-    tested = np.isfinite(out_of_fold).all(1)
-    return 100 * balanced_accuracy_score(labels[tested], out_of_fold[tested].argmax(1))
 
 
 def scikit_learn(task: EmbeddedTask) -> dict[str, float]:

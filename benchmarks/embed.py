@@ -18,12 +18,12 @@ from torch import nn
 from torch.utils.data import DataLoader
 from torchvision import datasets, transforms
 
+from tailwise.cli.process import tune_command_process
 from tailwise.data.listing import list_images
-from tailwise.encoders.backbones import SMALL, load_pretrained
-from tailwise.encoders.image import ImageEncoder
-from tailwise.encoders.pretrained import Pretrained, without_timm
-from tailwise.inference.classifier import Classifier
-from tailwise.inference.network import Network
+from tailwise.encoders.backbones import load_pretrained
+from tailwise.encoders.pretrained import SMALL, Pretrained, without_timm
+from tailwise.predictors.backbone import BackbonePredictor
+from tailwise.sources.embed import Embedder
 
 
 def write_images(folder: Path, count: int, width: int, height: int) -> None:
@@ -47,8 +47,8 @@ def plain(encoder: Pretrained, head: nn.Linear, folder: Path, device: torch.devi
         return np.concatenate([head(encoder(batch.to(device))).cpu().numpy() for batch, _ in loader])
 
 
-def ours(classifier: Classifier, folder: Path) -> np.ndarray:
-    return np.concatenate([part.logits for part in classifier.scores(list_images(folder / "images"))])
+def ours(predictor: BackbonePredictor, folder: Path) -> np.ndarray:
+    return np.concatenate([part.logits for part in predictor.scores(list_images(folder / "images"))])
 
 
 def main() -> None:
@@ -60,6 +60,7 @@ def main() -> None:
     parser.add_argument("--images", type=int, help="small images; 6,000 on a GPU and 600 otherwise")
     parser.add_argument("--photos", type=int, help="12-megapixel JPEGs; 192 on a GPU and 96 otherwise")
     args = parser.parse_args()
+    tune_command_process()
     cache = tempfile.TemporaryDirectory()
     os.environ["TAILWISE_CACHE"] = cache.name
     gpu, size, workers = args.device.type == "cuda", args.img_size, min(16, torch.get_num_threads())
@@ -68,8 +69,7 @@ def main() -> None:
     timms = Pretrained({key: value for key, value in encoder.spec.items() if key != "transformer"}).to(args.device)
     timms.load_state_dict(encoder.state_dict())
     head = nn.Linear(encoder.width, 10)
-    network = Network(ImageEncoder(encoder, encoder.mean, encoder.std), head)
-    classifier = Classifier(list("abcdefghij"), size, network, encoder.spec, args.device)
+    predictor = BackbonePredictor.of(Embedder(encoder, args.device), head, list("abcdefghij"))
     cases = {
         "warm-up": (256 if gpu else 4, 32, 32),
         "32 x 32": (args.images or (6000 if gpu else 600), 32, 32),
@@ -82,7 +82,7 @@ def main() -> None:
             start = time.perf_counter()
             expected = plain(timms, head, folder, args.device, workers)
             middle = time.perf_counter()
-            found = ours(classifier, folder)
+            found = ours(predictor, folder)
             slow, fast = count / (middle - start), count / (time.perf_counter() - middle)
         if name != "warm-up":
             error = np.linalg.norm(found - expected) / np.linalg.norm(expected)

@@ -18,8 +18,9 @@ from tailwise.data.splits import long_tail_split
 from tailwise.encoders.image import scratch_encoder
 from tailwise.methods.composite import configure
 from tailwise.sources.pixels import PixelSource
+from tailwise.stats.splits import Labels
 from tailwise.training.loop import train
-from tailwise.training.recipe import Engine, Recipe
+from tailwise.training.recipe import EngineConfig, Recipe
 from tailwise.training.trainer import Setup
 
 # Step: balanced head, standard head, tau. Their program at commit 9a8f421, on a CPU in bfloat16, seed 0.
@@ -61,12 +62,11 @@ def main():
 
     setup = Setup(
         source=PixelSource(store, pick_device(arguments.device)),
-        labels=labels[split.labeled],
-        num_classes=10,
+        labels=Labels.of(labels[split.labeled]),
         make_encoder=lambda: scratch_encoder("wrn-28-2", store),
         parts=configure("acr"),
         recipe=Recipe(),
-        engine=Engine(log_every=1000, compile="on"),
+        engine=EngineConfig(log_every=1000, compile="on"),
     )
     arguments.out.mkdir(parents=True, exist_ok=True)
     _, history = train(setup, arguments.out, monitor=monitor, until=arguments.until)

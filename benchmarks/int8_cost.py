@@ -10,16 +10,18 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from default_learner import learn
 from sklearn.metrics import balanced_accuracy_score
 from torch import Tensor
 
 from tailwise.core.devices import pick_device
 from tailwise.data.decode import decode_batches
 from tailwise.data.listing import list_labeled
-from tailwise.encoders.backbones import SMALL, load_pretrained
+from tailwise.encoders.backbones import load_pretrained
 from tailwise.encoders.int8 import Int8Linear
 from tailwise.encoders.int8_transformer import Int8Transformer
-from tailwise.probe.learner import relearn
+from tailwise.encoders.pretrained import SMALL
+from tailwise.stats.splits import Labels
 
 PER_CLASS = {"cifar100-test": 100, "plankton": 70}
 
@@ -36,7 +38,7 @@ def accuracy(features: np.ndarray, labels: np.ndarray, seed: int) -> float:
     random, classes = np.random.default_rng(seed), [np.flatnonzero(labels == label) for label in np.unique(labels)]
     train = np.concatenate([random.permutation(rows)[: min(15, len(rows) // 3)] for rows in classes])
     test = np.setdiff1d(np.arange(len(labels)), train)
-    head = relearn(features[train], labels[train], features[:0], None)
+    head = learn(features[train], Labels.of(labels[train]), cross_validate=False).best.head
     return 100 * balanced_accuracy_score(labels[test], head.logits(features[test]).argmax(1))
 
 

@@ -47,8 +47,8 @@ def _run(arguments, cache, output, before):
     gc.freeze()  # collecting would copy every page that the fork shares
     import torch
 
-    from tailwise.cli.main import main
     from tailwise.api import prediction_writer
+    from tailwise.cli.main import main
     from tailwise.sources import embed
 
     for descriptor in (1, 2):

@@ -7,55 +7,43 @@ import argparse
 from pathlib import Path
 
 import numpy as np
+from default_learner import Calibrated
 from embedded_tasks import load_task
 
-from tailwise.analysis.accuracy import measure_accuracy
-from tailwise.analysis.advisor import Advisor
-from tailwise.analysis.counting import estimate_mix
-from tailwise.analysis.evidence import Evidence, Examples
-from tailwise.analysis.suggestions import choose
-from tailwise.probe.learner import learn
+from tailwise.stats.accuracy import measure_accuracy
+from tailwise.stats.active_sampling import choose_rows
+from tailwise.stats.splits import Labels
 
 ROUNDS, PICKS = 3, 200
 
 
-def evidence_of(features, labels, logits, chosen=None, groups=None):
-    size = len(labels)
-    chosen = np.zeros(size, bool) if chosen is None else chosen
-    groups = np.full(size, -1) if groups is None else groups
-    examples = Examples(features.astype(np.float32), logits, labels, groups, chosen, np.arange(size))
-    return Evidence([str(index) for index in range(logits.shape[1])], examples)
+def suggest(model, pool, seed):
+    options = {"rows": np.arange(len(pool)), "prior": model.count(pool).prior(), "n": PICKS}
+    logits, scores, near_copy = model.logits(pool), model.detector.scores(pool), model.detector.near_copy
+    return choose_rows(model.features, model.labels, pool, logits, scores, copy_distance=near_copy, **options)
 
 
-def suggest(evidence, pool, logits, seed):
-    advisor, mix = Advisor(evidence), estimate_mix(evidence, logits).share + 0.5 / len(pool)
-    flagged = advisor.familiarity.flags(pool)
-    return [pick.row for pick in choose(advisor, pool, logits, flagged, np.arange(len(pool)), mix, PICKS)]
-
-
-def least_confidence(evidence, pool, logits, seed):
+def least_confidence(model, pool, seed):
+    logits = model.logits(pool)
     return np.argsort(-np.exp(logits - logits.max(1, keepdims=True)).sum(1))[:PICKS]
 
 
-def random(evidence, pool, logits, seed):
+def random(model, pool, seed):
     return np.random.default_rng(seed).choice(len(pool), PICKS, replace=False)
 
 
 def play(task, first, strategy, seed):
     """The gain in test accuracy; then, after the last round, the count's error and the reported minus true accuracy."""
-    features, labels, pool, truth, head = task.labeled, task.labels, task.pool, task.pool_labels, first
-    for round_ in range(ROUNDS + 1):
-        chosen = np.arange(len(labels)) >= len(task.labels)
-        if round_:
-            head = learn(features, labels, pool, chosen=chosen)
-        evidence, logits = evidence_of(features, labels, head.out_of_fold, chosen), head.logits(pool)
-        if round_ < ROUNDS:
-            rows = strategy(evidence, pool, logits, [seed, round_])
-            features, labels = np.r_[features, pool[rows]], np.r_[labels, truth[rows]]
-            pool, truth = np.delete(pool, rows, 0), np.delete(truth, rows)
-    before, after = (task.score(one.logits(task.test).argmax(1)) for one in (first, head))
-    error = np.abs(estimate_mix(evidence, logits).share - np.bincount(truth, minlength=logits.shape[1]) / len(truth))
-    return after - before, error.sum() / 2, 100 * measure_accuracy(evidence.labeled).balanced - after
+    model, pool, truth = first, task.pool, task.pool_labels
+    for round_ in range(ROUNDS):
+        rows = strategy(model, pool, [seed, round_])
+        features, labels = np.r_[model.features, pool[rows]], Labels.of(truth[rows], active=np.ones(len(rows)))
+        pool, truth = np.delete(pool, rows, 0), np.delete(truth, rows)
+        model = Calibrated(features, model.labels + labels, pool)
+    before, after = (task.score(one.logits(task.test).argmax(1)) for one in (first, model))
+    shares = model.count(pool).prevalence.share
+    error = np.abs(shares - np.bincount(truth, minlength=len(shares)) / len(truth))
+    return after - before, error.sum() / 2, 100 * measure_accuracy(model.errors).balanced - after
 
 
 def main():
@@ -72,7 +60,7 @@ def main():
         results = {strategy: [] for strategy in options.strategies}
         for seed in options.seeds:
             task = load_task(options.data, options.embeddings, name, options.pool, seed)
-            first = learn(task.labeled, task.labels, task.pool)
+            first = Calibrated(task.labeled, Labels.of(task.labels), task.pool)
             print(f"{name} seed {seed} starts at {task.score(first.logits(task.test).argmax(1)):.1f}", flush=True)
             for strategy, found in results.items():
                 found.append(play(task, first, strategies[strategy], seed))

@@ -1,23 +1,34 @@
-"""Time and peak memory of the default learner on synthetic embeddings: a million pool rows and 1,000 classes.
+"""Time and peak memory of the default learner on synthetic embeddings of 768 features.
 
-python benchmarks/learner_scale.py [--rows N] [--classes N]
+    python benchmarks/learner_scale.py [--case large|refit] [--rows N] [--classes N] [--labels N]
+
+`large` is a cross-validated fit with a million pool rows and 1,000 classes. `refit` is what follows a new label: 2,000
+labels, 50 classes and 40,000 pool rows, with no cross-validation, and timed after a first call.
 """
 
 import argparse
 import resource
 import time
+from functools import partial
 
 import numpy as np
 
-from tailwise.probe.learner import learn
+from tailwise.learners.base import Data
+from tailwise.learners.frozen import FrozenLearner
+from tailwise.learners.selection import fit_and_select
+from tailwise.stats.splits import Labels
 
 WIDTH = 768
+CASES = {"large": {"rows": 1_000_000, "classes": 1000}, "refit": {"rows": 40_000, "classes": 50, "labels": 2000}}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--rows", type=int, default=1_000_000)
-    parser.add_argument("--classes", type=int, default=1000)
+    parser.add_argument("--case", choices=CASES, default="large")
+    parser.add_argument("--rows", type=int)
+    parser.add_argument("--classes", type=int)
+    parser.add_argument("--labels", type=int, help="by default from 50 a class down to 1")
+    parser.set_defaults(**CASES[parser.parse_args().case])
     args = parser.parse_args()
     random = np.random.default_rng(0)
     spectrum = np.arange(1, WIDTH + 1, dtype=np.float32) ** -0.5
@@ -29,19 +40,24 @@ def main() -> None:
             features[rows] = (means[labels[rows]] + random.standard_normal((len(rows), WIDTH), np.float32)) * spectrum
         return features
 
-    counts = np.geomspace(50, 1, args.classes).round().astype(int)
+    counts = np.geomspace(50, 1, args.classes)
+    if args.labels:
+        counts = np.diff(np.r_[0, counts.cumsum() * args.labels / counts.sum()].round())
+    counts = counts.round().astype(int).clip(1)
     labels, truth = (np.repeat(np.arange(args.classes), repeats) for repeats in (counts, 5))
-    labeled, test = draw(labels), draw(truth)
-    pool = draw(random.choice(args.classes, args.rows, p=counts[::-1] / counts.sum()))
+    pool_labels = random.choice(args.classes, args.rows, p=counts[::-1] / counts.sum())
+    data, test = Data(draw(np.r_[labels, pool_labels]), Labels.of(labels)), draw(truth)
+    fit = partial(fit_and_select, [FrozenLearner()], data, cross_validate=args.case == "large")
+    if args.case == "refit":
+        fit()
     start, processor = time.perf_counter(), time.process_time()
-    learned = learn(labeled, labels, pool)
+    learned = fit()
     seconds, processor = time.perf_counter() - start, time.process_time() - processor
-    alone, kept = (np.mean(head.logits(test).argmax(1) == truth) for head in (learned.baseline, learned))
+    alone, kept = (np.mean(each.head.logits(test).argmax(1) == truth) for each in (learned.candidates[0], learned.best))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20  # Linux reports KiB
-    print(f"{len(labels):,} labels, {args.rows:,} pool rows ({pool.nbytes / 2**30:.1f} GiB), {args.classes:,} classes")
-    print(
-        f"{seconds:.0f} s ({processor:.0f} s of CPU), peak {peak:.1f} GiB; {alone:.1%} on labels alone, {kept:.1%} kept"
-    )
+    size = data.pool.nbytes / 2**30
+    print(f"{len(labels):,} labels, {args.rows:,} pool rows ({size:.1f} GiB), {args.classes:,} classes")
+    print(f"{seconds:.2f} s ({processor:.2f} s of CPU), peak {peak:.1f} GiB; {alone:.1%} from labels, {kept:.1%} kept")
 
 
 if __name__ == "__main__":

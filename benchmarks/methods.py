@@ -10,6 +10,7 @@ import time
 import numpy as np
 import torch
 
+from tailwise.cli.process import tune_command_process
 from tailwise.core.settings import Settings
 from tailwise.data.splits import long_tail
 from tailwise.encoders.image import scratch_encoder
@@ -18,7 +19,8 @@ from tailwise.methods.blocks.refinery import match_totals
 from tailwise.methods.composite import configure
 from tailwise.methods.registry import registered
 from tailwise.sources.pixels import PixelSource
-from tailwise.training.recipe import Engine, Recipe
+from tailwise.stats.splits import Labels
+from tailwise.training.recipe import EngineConfig, Recipe
 from tailwise.training.trainer import Setup, Trainer
 
 BLOCK = 10  # steps timed together; each block holds one of DARP's rebuilds
@@ -58,12 +60,11 @@ def warmed_up(parts, source, options):
     """A trainer in its costliest stage, and the extra images of that stage."""
     setup = Setup(
         source=source,
-        labels=LABELS,
-        num_classes=10,
+        labels=Labels.of(LABELS),
         make_encoder=lambda: scratch_encoder(options.model, source.items[:100]),
         parts=parts | {LastFullStage: Part.Config()},
         recipe=Recipe(),
-        engine=Engine(compile="on" if options.compile else "off"),
+        engine=EngineConfig(compile="on" if options.compile else "off"),
     )
     trainer = Trainer(setup)
     if "darp" in trainer.method.parts:
@@ -92,6 +93,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=3, help="the fastest counts")
     parser.add_argument("--compile", action="store_true")
     options = parser.parse_args()
+    tune_command_process()
     device = options.device
     options.model = options.model or ("wrn-10-1" if device.type == "cpu" else "wrn-28-2")
     images = np.random.default_rng(0).integers(256, size=(len(LABELS) + POOL, 32, 32, 3), dtype=np.uint8)

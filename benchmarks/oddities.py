@@ -8,15 +8,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas
-from counting import census_of, judge
+from default_learner import Calibrated
 from embedded_tasks import load_task
-from labeling import evidence_of
 from sklearn.metrics import roc_auc_score
 
-from tailwise.analysis.accuracy import suspect_labels
-from tailwise.analysis.advisor import Advisor
-from tailwise.analysis.calibration import calibrated
-from tailwise.probe.learner import learn
+from tailwise.stats.accuracy import suspect_labels
+from tailwise.stats.splits import Labels
 
 
 def unfamiliar(task, random):
@@ -26,24 +23,19 @@ def unfamiliar(task, random):
     taught = np.isin(task.labels, kept)
     features, labels = task.labeled[taught], np.searchsorted(kept, task.labels[taught])
     groups = None if task.groups is None else task.groups[taught]
-    head = learn(features, labels, groups=groups)
-    advisor = Advisor(evidence_of(features, labels, head.out_of_fold, groups=groups))
-    distances = advisor.familiarity.distances(task.pool)
-    flagged, known, foreign = (
-        distances > advisor.familiarity.limit,
-        np.isin(task.pool_labels, kept),
-        task.pool_labels < 0,
-    )
+    model = Calibrated(features, Labels.of(labels, groups))
+    scores = model.detector.scores(task.pool)
+    flagged, known, foreign = scores > 1, np.isin(task.pool_labels, kept), task.pool_labels < 0
+    truth = np.bincount(np.searchsorted(kept, task.pool_labels[known]), minlength=len(kept)) / known.sum()
     row = {"false alarms": flagged[known].mean(), "held-out found": flagged[~known & ~foreign].mean()}
     row |= {
-        "held-out AUROC": roc_auc_score(~known[~foreign], distances[~foreign]),
+        "held-out AUROC": roc_auc_score(~known[~foreign], scores[~foreign]),
         "foreign found": flagged[foreign].mean(),
     }
     for name, rows in {"clean": known, "held-out": ~foreign, "foreign": known | foreign}.items():
-        shares = census_of(advisor, head.logits(task.pool[rows]), flagged[rows]).whole.shares
-        row[f"count error, {name}"], row[f"covered, {name}"] = judge(
-            shares, np.searchsorted(kept, task.pool_labels[known])
-        )
+        found = model.count(task.pool[rows]).prevalence
+        row[f"count error, {name}"] = np.abs(found.share - truth).sum() / 2
+        row[f"covered, {name}"] = np.mean((found.low <= truth + 1e-9) & (truth <= found.high + 1e-9))
     return row
 
 
@@ -51,9 +43,8 @@ def wrong_labels(task, random):
     """One label in twenty is swapped with another's."""
     labels, swapped = task.labels.copy(), random.permutation(len(task.labels))[: len(task.labels) // 20]
     labels[swapped] = np.roll(labels[swapped], 1)
-    head = learn(task.labeled, labels, groups=task.groups)
-    advisor = Advisor(evidence_of(task.labeled, labels, head.out_of_fold))
-    wrong, suspects = labels != task.labels, suspect_labels(labels, calibrated(head.out_of_fold, advisor.temperature))
+    model = Calibrated(task.labeled, Labels.of(labels, task.groups))
+    wrong, suspects = labels != task.labels, suspect_labels(model.errors).rows
     return {"swaps found": wrong[suspects].sum() / wrong.sum(), "suspects swapped": wrong[suspects].mean()}
 
 

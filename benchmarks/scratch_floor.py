@@ -14,16 +14,17 @@ from pathlib import Path
 import numpy as np
 from fidelity import pixels, read
 
-from tailwise.analysis.metrics import scores
 from tailwise.core.devices import pick_device
 from tailwise.data.catalog import Catalog
 from tailwise.data.splits import long_tail_split, share_split
 from tailwise.encoders.image import scratch_encoder
 from tailwise.methods.composite import configure
 from tailwise.sources.pixels import PixelSource
+from tailwise.stats.metrics import summary_scores
+from tailwise.stats.splits import Labels
 from tailwise.training.loop import train
 from tailwise.training.presets import PRESETS
-from tailwise.training.recipe import Engine
+from tailwise.training.recipe import EngineConfig
 from tailwise.training.trainer import Setup, Trainer
 
 
@@ -69,17 +70,16 @@ def main():
         def score(setup, test=test, truth=truth):
             trainer, _ = train(setup)
             predictions = trainer.predict(trainer.encode(test)).argmax(1).cpu().numpy()
-            return 100 * scores(truth, predictions, list(range(setup.num_classes)))["balanced_accuracy"]
+            return 100 * summary_scores(truth, predictions, list(range(setup.labels.num_classes)))["balanced_accuracy"]
 
         for steps in arguments.steps:
             setup = Setup(
                 source=PixelSource(store, pick_device(arguments.device), fast.augment),
-                labels=labels,
-                num_classes=labels.max() + 1,
+                labels=Labels.of(labels),
                 make_encoder=lambda store=store: scratch_encoder(arguments.model, store),
                 parts=configure(fast.method),
                 recipe=replace(fast.recipe, steps=steps),
-                engine=Engine(compile="off"),
+                engine=EngineConfig(compile="off"),
                 seed=arguments.seed,
             )
             plan = Trainer(setup)

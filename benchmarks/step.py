@@ -16,12 +16,14 @@ import conventional
 import numpy as np
 import torch
 
+from tailwise.cli.process import tune_command_process
 from tailwise.core.devices import compute_dtype, pick_device
 from tailwise.data.splits import long_tail
 from tailwise.encoders.image import scratch_encoder
 from tailwise.methods.composite import configure
 from tailwise.sources.pixels import PixelSource
-from tailwise.training.recipe import Engine, Recipe
+from tailwise.stats.splits import Labels
+from tailwise.training.recipe import EngineConfig, Recipe
 from tailwise.training.trainer import Setup, Trainer
 
 STEP_FLOP = 330e9
@@ -37,8 +39,7 @@ def paper_trainer(device, engine):
     pixels, labels = images()
     setup = Setup(
         source=PixelSource(pixels, device),
-        labels=labels,
-        num_classes=10,
+        labels=Labels.of(labels),
         make_encoder=lambda: scratch_encoder("wrn-28-2", pixels),
         parts=configure("acr"),
         recipe=Recipe(),
@@ -75,17 +76,18 @@ def peak_memory():
 
 
 def measure(loop, device, seconds):
+    tune_command_process()  # for the baseline too, which gains from the same allocator settings
     start = time.perf_counter()
     if loop == "conventional":
         step = conventional.steps(*images(), device).__next__
     else:
-        step = paper_trainer(device, Engine(compile="on" if loop == "compiled" else "off")).advance
+        step = paper_trainer(device, EngineConfig(compile="on" if loop == "compiled" else "off")).advance
     step()
     return time.perf_counter() - start, seconds_per_call(step, device, seconds), peak_memory()
 
 
 def alone(function, *arguments):
-    """Run in a new process, so that no loop inherits another's memory or allocator settings."""
+    """Run in a new process, so that no loop inherits another's memory."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), initializer=_default_start) as pool:
         return pool.submit(function, *arguments).result()
 
