@@ -35,7 +35,7 @@ SHAPES = {
 def ours(task: EmbeddedTask, seed: int) -> dict[str, float]:
     learned = learn(task.labeled, Labels.of(task.labels, task.groups), task.pool, seed)
     alone, kept = (task.score(each.head.logits(task.test).argmax(1)) for each in (learned.candidates[0], learned.best))
-    stated = 100 * measure_accuracy(learned.best.held_out).balanced
+    stated = 100 * measure_accuracy(learned.best.held_out, learned.best.features().labels).balanced
     return {"Labels only": alone, "Default": kept, "Gain": kept - alone, "Stated": stated}
 
 

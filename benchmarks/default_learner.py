@@ -8,7 +8,7 @@ from tailwise.learners.selection import Selection, fit_and_select
 from tailwise.stats.calibration import calibrate
 from tailwise.stats.held_out import HeldOut
 from tailwise.stats.outliers import OutlierDetector
-from tailwise.stats.prevalence import Counts, SetCounter
+from tailwise.stats.prevalence import Counts, ImageSummaries, SetCounter
 from tailwise.stats.splits import Labels
 
 
@@ -30,5 +30,5 @@ class Calibrated:
         return self.head.logits(features) / self.temperature
 
     def count(self, features: np.ndarray) -> Counts:
-        logits, scores, rows = self.logits(features), self.detector.scores(features), np.arange(len(features))
-        return SetCounter(self.errors, self.labels, self.detector, logits, scores, np.full(len(rows), -1), rows).whole
+        images = ImageSummaries.of(features, self.logits(features), self.detector.scores(features))
+        return SetCounter(self.errors, self.labels, self.features, self.detector)(images)

@@ -41,9 +41,9 @@ def play(task, first, strategy, seed):
         pool, truth = np.delete(pool, rows, 0), np.delete(truth, rows)
         model = Calibrated(features, model.labels + labels, pool)
     before, after = (task.score(one.logits(task.test).argmax(1)) for one in (first, model))
-    shares = model.count(pool).prevalence.share
+    shares = model.count(pool).prevalence.share[:-1]
     error = np.abs(shares - np.bincount(truth, minlength=len(shares)) / len(truth))
-    return after - before, error.sum() / 2, 100 * measure_accuracy(model.errors).balanced - after
+    return after - before, error.sum() / 2, 100 * measure_accuracy(model.errors, model.labels).balanced - after
 
 
 def main():

@@ -26,16 +26,11 @@ def unfamiliar(task, random):
     model = Calibrated(features, Labels.of(labels, groups))
     scores = model.detector.scores(task.pool)
     flagged, known, foreign = scores > 1, np.isin(task.pool_labels, kept), task.pool_labels < 0
-    truth = np.bincount(np.searchsorted(kept, task.pool_labels[known]), minlength=len(kept)) / known.sum()
     row = {"false alarms": flagged[known].mean(), "held-out found": flagged[~known & ~foreign].mean()}
     row |= {
         "held-out AUROC": roc_auc_score(~known[~foreign], scores[~foreign]),
         "foreign found": flagged[foreign].mean(),
     }
-    for name, rows in {"clean": known, "held-out": ~foreign, "foreign": known | foreign}.items():
-        found = model.count(task.pool[rows]).prevalence
-        row[f"count error, {name}"] = np.abs(found.share - truth).sum() / 2
-        row[f"covered, {name}"] = np.mean((found.low <= truth + 1e-9) & (truth <= found.high + 1e-9))
     return row
 
 

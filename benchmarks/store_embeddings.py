@@ -12,7 +12,8 @@ import numpy as np
 
 from tailwise.core.devices import pick_device
 from tailwise.data.listing import list_images
-from tailwise.encoders.backbones import BASE, SMALL, load_pretrained
+from tailwise.encoders.backbones import load_pretrained
+from tailwise.encoders.pretrained import BASE, SMALL
 from tailwise.sources.embed import Embedder
 
 VARIANTS = {"168": (SMALL, 168), "224": (SMALL, 224), "base-168": (BASE, 168)}

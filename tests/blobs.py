@@ -6,7 +6,7 @@ from tailwise.stats.active_sampling import choose_rows, explain_choice
 from tailwise.stats.calibration import calibrate
 from tailwise.stats.held_out import HeldOut
 from tailwise.stats.outliers import OutlierDetector
-from tailwise.stats.prevalence import SetCounter
+from tailwise.stats.prevalence import ImageSummaries, SetCounter
 from tailwise.stats.splits import Labels
 
 
@@ -40,12 +40,15 @@ class Fitted:
         self.temperature, self.errors = calibrate(predictions, HeldOut.none(self.labels), predictions.logits[:0])
         self.detector = OutlierDetector.fit(self.features, self.labels)
 
-    def counter(self, logits, outliers=None, known=None):
-        size = len(logits)
-        scores = np.zeros(size, "f") if outliers is None else 2.0 * outliers
-        known = np.full(size, -1) if known is None else known
-        logits = logits / self.temperature
-        return SetCounter(self.errors, self.labels, self.detector, logits, scores, known, np.arange(size))
+    def images(self, logits, features=None, outliers=None):
+        scores = np.zeros(len(logits), "f") if outliers is None else 2 * outliers.astype("f")
+        features = np.ones((len(logits), self.features.shape[1]), "f") if features is None else features
+        return ImageSummaries.of(features, logits / self.temperature, scores)
+
+    def count(self, logits, features=None, outliers=None, whole=None):
+        """Without `features`, the images are not tested against the labels."""
+        counter = SetCounter(self.errors, self.labels, None if features is None else self.features, self.detector)
+        return counter(self.images(logits, features, outliers), whole).with_known(np.zeros(self.labels.num_classes))
 
     def suggest(self, features, logits, prior, n):
         """The rows that are picked, best first, each with its reason."""

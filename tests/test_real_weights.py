@@ -12,7 +12,7 @@ from tailwise.encoders.backbones import find_backbone
 from tailwise.encoders.pretrained import SMALL
 from tailwise.learners import plan
 
-COUNTS = {"labeled": [12, 6, 3], "pool": [5, 10, 25], "test": [6, 6, 6]}
+COUNTS = {"labeled": [16, 10, 6], "pool": [5, 10, 25], "test": [6, 6, 6]}
 DIGITS = [0, 4, 7]
 
 
@@ -22,9 +22,9 @@ def test_the_default_fit_from_folders_to_answers(tmp_path, monkeypatch):
         find_backbone(SMALL)
     except tailwise.UserError:
         pytest.skip(f"{SMALL} cannot be downloaded")
-    digits = load_digits()
+    digits, random = load_digits(), np.random.default_rng(0)  # shuffled, as they come writer by writer
     for index, digit in enumerate(DIGITS):
-        images = iter((15 * digits.images[digits.target == digit]).astype(np.uint8))
+        images = iter(random.permutation(15 * digits.images[digits.target == digit]).astype(np.uint8))
         for part, counts in COUNTS.items():
             (folder := tmp_path / part / str(digit)).mkdir(parents=True)
             for number in range(counts[index]):

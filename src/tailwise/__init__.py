@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 from tailwise.core import VERSION
 
 if TYPE_CHECKING:  # for editors
+    from tailwise.api.check import check
     from tailwise.api.estimator import TailwiseClassifier
     from tailwise.api.fit import fit
     from tailwise.api.model import Model, load
     from tailwise.core.errors import UserError
-    from tailwise.data.check import check
 
 __version__ = VERSION
 
@@ -19,7 +19,7 @@ _HOMES = {
     "fit": "tailwise.api.fit",
     "load": "tailwise.api.model",
     "Model": "tailwise.api.model",
-    "check": "tailwise.data.check",
+    "check": "tailwise.api.check",
     "TailwiseClassifier": "tailwise.api.estimator",
     "UserError": "tailwise.core.errors",
 }

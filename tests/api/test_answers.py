@@ -106,7 +106,17 @@ def test_count_counts_copies_once_and_works_from_disk(place, model, tmp_path, mo
     monkeypatch.setattr(scoring, "MEMORY_CELLS", 0)
     assert command("count", model.run, images, "--out", tmp_path / "counts.csv") == 0
     table = pandas.read_csv(tmp_path / "counts.csv")
-    assert list(table) == ["class", "share", "low", "high", "count", "predicted", "unfamiliar"]
+    assert list(table) == [
+        "class",
+        "share",
+        "low",
+        "high",
+        "count",
+        "predicted",
+        "unfamiliar",
+        "count_low",
+        "count_high",
+    ]
     assert table["predicted"].tolist() == [60, 30, 20]
     assert table["count"].tolist() == pytest.approx([60, 30, 10], abs=3)
     assert (table["low"] <= [0.6, 0.3, 0.1]).all() and (table["high"] >= [0.6, 0.3, 0.1]).all()
@@ -138,7 +148,7 @@ def test_the_labeling_loop_repeats_nothing_and_loses_nothing(place, model, optio
     assert list(second.classes_) == ["blue", "green", "red", "teal"]
     again = second.suggest(place / "pool", 500, sheet.with_name("more.csv"))
     assert len(again) == 88 and not set(again["path"]) & set(table["path"])
-    assert ("Not measured" in (second.run / "report.html").read_text(encoding="utf-8")) == (options is QUICK)
+    assert sum(row["tested"] for row in second.report(json=True)["recalls"]) <= 12  # no suggested label measures it
 
 
 def test_the_report_is_written_again_without_the_images(model):

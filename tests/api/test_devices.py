@@ -12,7 +12,7 @@ from tailwise.training import loop
 SMALL = {"train.labeled_batch": 8, "train.pool_batch": 8}
 MODES = {
     "probe": {"method": "acr", "steps": 20},
-    "tune": {"mode": "tune", "steps": 6},
+    "tune": {"mode": "tune", "steps": 10},
     "fast": {"recipe": "fast", "model": "quick-6-32", "steps": 150, "set": SMALL | {"quota.least_steps": 0}},
     "paper": {"recipe": "paper", "model": "wrn-10-1", "steps": 60, "set": SMALL},
 }
@@ -47,7 +47,7 @@ def test_an_interrupted_fit_resumes_and_its_model_opens_on_a_cpu(fit, device, tm
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(loop, "_run", stop_early)
         fit("run", device=device)
-    assert (tmp_path / "run" / "checkpoint.pt").exists()
+    assert list((tmp_path / "run").rglob("checkpoint.pt"))
     test = colour_folders(tmp_path / "test", {"blue": 5, "green": 5, "red": 5}, seed=2)
     for model in (fit("run", device=device, resume=True), tailwise.load(tmp_path / "run", device="cpu")):
         assert model.evaluate(test)["balanced_accuracy"] > 0.8

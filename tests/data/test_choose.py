@@ -7,9 +7,9 @@ import tifffile
 from pictures import encoded, noisy, put
 from PIL import Image
 
+from tailwise.api.check import check
 from tailwise.core.errors import UserError
 from tailwise.data import choose
-from tailwise.data.check import check
 from tailwise.data.choose import choose_decoding
 from tailwise.data.decode import decode_batches, decode_image
 from tailwise.data.decoding import EMPTY, PER_IMAGE, Decoding

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from pictures import noisy, put
 
+from tailwise.api.check import check
 from tailwise.core.errors import UserError
 from tailwise.data import store
-from tailwise.data.check import check
 from tailwise.data.dataset import gather
 
 

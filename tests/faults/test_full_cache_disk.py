@@ -14,8 +14,8 @@ class FullDisk(io.FileIO):
         return super().write(data)
 
 
-def test_count_says_that_the_cache_disk_is_full(tailwise, job, root, tmp_path, monkeypatch):
+def test_suggest_says_that_the_cache_disk_is_full(tailwise, job, root, tmp_path, monkeypatch):
     run = job("probe").whole / "out"
     monkeypatch.setattr(scoring, "MEMORY_CELLS", 0)
     monkeypatch.setattr(tempfile, "TemporaryFile", lambda **_: FullDisk(tmp_path / "scratch", "w+"))
-    assert "disk is full" in tailwise("count", run, root / "pool", "--out", "c.csv", status=1)
+    assert "disk is full" in tailwise("suggest", run, root / "pool", "--out", "c.csv", status=1)

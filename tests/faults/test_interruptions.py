@@ -1,5 +1,6 @@
 """Real processes that are killed, run out of disk or run at once. Each must end with the unbroken run's bytes."""
 
+import copy
 import functools
 import os
 import shutil
@@ -40,16 +41,18 @@ def test_a_kill_while_embedding_or_saving(job, name, event, count):
 
 
 def test_ctrl_c_keeps_the_steps_so_far(job):
-    scratch = job("scratch")
+    scratch = copy.copy(job("scratch"))
+    scratch.arguments = [*scratch.arguments, "--set", "trial.share=0"]  # a trial's log does not outlive the fit
     place = scratch.fresh()
     status, text = scratch.start(place, before=signal_at("os.rename", 6, signal.SIGINT)).wait()
     assert (status, "--resume" in text, "Traceback" in text) == (1, True, False)
-    finished = (place / "out/metrics.jsonl").read_text()
+    log = place / "out/metrics.jsonl"
+    finished = log.read_text()
     status, text = scratch.start(place).wait()
     assert (status, "--resume" in text) == (2, True)
     assert scratch.finish(place) == ""
     assert finished
-    assert (place / "out/metrics.jsonl").read_text().startswith(finished)  # with their times, so not done again
+    assert log.read_text().startswith(finished)  # with their times, so not done again
 
 
 @pytest.mark.parametrize(

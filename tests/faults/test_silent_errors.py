@@ -59,7 +59,7 @@ def test_an_unknown_class_in_the_pool_is_set_apart(labeled, backbone, tmp_path, 
     model = package.fit(labeled, pool, out=tmp_path / "run", mode=mode, set=SMALL, **options)
     counts = model.count(pool, by="folder").groupby("folder")["unfamiliar"].sum()
     assert counts["yellow"] >= 27 and counts.drop("yellow").sum() <= 10
-    assert model.count(pool)["count"].sum() < 80
+    assert model.count(pool).set_index("class")["count"]["(other)"] == pytest.approx(30, abs=8)
 
 
 @pytest.mark.parametrize("method", ["supervised", "fixmatch"])

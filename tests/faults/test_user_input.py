@@ -109,7 +109,7 @@ def test_rare_classes_are_kept_and_predicted(tailwise, fit, tmp_path, counts):
     assert json.loads(tailwise("eval", "run", "test", "--json"))["balanced_accuracy"] == 1
 
 
-def test_bursts_do_not_flatter_the_score_when_they_have_a_group(fit, tmp_path):
+def test_bursts_do_not_flatter_the_score_with_or_without_a_group(fit, tmp_path):
     """The labels are arbitrary, so only having seen another frame of the burst can get one right."""
     lines = []
     for burst in range(24):
@@ -121,7 +121,7 @@ def test_bursts_do_not_flatter_the_score_when_they_have_a_group(fit, tmp_path):
     for column in ("group", "note"):
         fit(put(tmp_path / "t.csv", "\n".join([f"path,label,{column}", *lines]).encode()), out=column)
         accuracy[column] = package.load(column).saved.labeled.errors.correct.mean()
-    assert accuracy["group"] < 0.5 < accuracy["note"]
+    assert max(accuracy.values()) < 0.5
 
 
 def marked(seed, left):

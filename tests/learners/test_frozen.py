@@ -68,10 +68,10 @@ def test_labels_that_mean_nothing_score_at_chance_out_of_fold():
     assert "The pool helped" not in learned.verdict
 
 
-def test_near_copies_flatter_the_score_unless_they_are_grouped():
+def test_near_copies_do_not_flatter_the_score_whether_or_not_they_are_grouped():
     random, groups = np.random.default_rng(0), np.arange(240) // 4
     features, labels = random.normal(size=(60, 100))[groups] + 0.01 * random.normal(size=(240, 100)), groups % 2
-    assert learn(features, labels).best.held_out.correct.mean() > 0.9
+    assert learn(features, labels).best.held_out.correct.mean() < 0.67
     assert learn(features, labels, groups=groups).best.held_out.correct.mean() < 0.67
 
 

@@ -38,11 +38,12 @@ class Tints:
         (labeled, labels), (pool, _) = self.draw(LABELS, seed=0), self.draw(POOL, seed=1)
         dataset = gather(Catalog.from_memory(list(labeled), labels), list(pool), None)
         options = Options(img_size=self.size, **options)
-        plan = Job(dataset, options, Settings(settings), torch.device("cpu"), None).plan()
+        no_trial = {} if options.mode == "probe" or "trial.share" in settings else {"trial.share": 0}
+        plan = Job(dataset, options, Settings(settings | no_trial), torch.device("cpu"), None).plan()
         return fit_and_select(plan.learners, plan.read(Budget())).candidates
 
     def guesses(self, candidate):
-        return score_images(candidate.predictor, list_images(list(self.test))).guesses
+        return score_images(candidate.predictor, list_images(list(self.test))).summaries.top.guesses
 
     def accuracy(self, candidate):
         return np.mean(self.guesses(candidate) == self.truth)
@@ -86,3 +87,16 @@ def test_quota_finds_a_reversed_pool_and_learns_every_class_from_it():
     (quota,) = task.learn(settings, mode="scratch", recipe="fast", model="wrn-10-1", steps=90)
     assert quota.trainer.method.parts["quota"].prior.tolist() == pytest.approx(POOL_PRIOR, abs=0.12)
     assert task.accuracy(quota) > 0.92
+
+
+@pytest.mark.parametrize("mode", ["tune", "scratch"])
+def test_a_trial_measures_a_network_on_labels_that_it_never_saw(backbone, mode):
+    """The tints are invisible, so only a network that had seen the held-out labels would get them right."""
+    task, small = Tints(0, 28 if mode == "tune" else 8), {"train.labeled_batch": 16, "train.pool_batch": 8}
+    options = {"model": backbone} if mode == "tune" else {"model": "wrn-10-1", "recipe": "fast", "method": "la"}
+    settings = (TUNE_ALL if mode == "tune" else PLAIN_VIEWS) | small | {"trial.share": 1, "augment.shift": 0}
+    best = task.learn(settings | {"augment.flip": False}, mode=mode, steps=60, **options)[-1]
+    features = best.features()
+    assert np.mean(best.head.logits(features.labeled).argmax(1) == features.labels.classes) > 0.95
+    assert best.held_out.source == "trial" and set(best.held_out.labels.classes) == {0, 1, 2}
+    assert best.held_out.correct.mean() < 0.8

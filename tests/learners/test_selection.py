@@ -4,6 +4,7 @@ from blobs import held_out
 
 from tailwise.learners.base import Candidate
 from tailwise.learners.selection import select_candidate
+from tailwise.stats.bursts import Bursts
 
 CLASSES = np.array([0] * 80 + [1] * 20 + [1] * 50)
 
@@ -11,7 +12,7 @@ CLASSES = np.array([0] * 80 + [1] * 20 + [1] * 50)
 def select(*logits):
     predictions = [held_out(each, CLASSES, active=np.arange(150) >= 100) for each in logits]
     candidates = [Candidate(method="", head=None, held_out=each, features=None) for each in predictions]
-    return select_candidate(candidates, cross_validated=True)
+    return select_candidate(candidates, Bursts(np.zeros(0)), cross_validated=True)
 
 
 def test_the_comparison_is_balanced_and_ignores_actively_sampled_rows():

@@ -23,6 +23,7 @@ from tailwise.predictors.network import NetworkPredictor
 from tailwise.report.compose import compose_report
 from tailwise.report.curves import curves_of
 from tailwise.report.page import percent
+from tailwise.stats.bursts import Bursts
 
 MARKUP = '"><script>alert(1)</script><img src=x> & {{ 7 * 7 }}'
 SECTIONS = "verdict recall mix confusions suspects suggestions curves previews skipped about"
@@ -61,7 +62,12 @@ def write_run(run, classes, each):
         previews={"weak": np.zeros((3, 8, 8, 3), np.uint8)},
     )
     (run / "metrics.jsonl").write_text("".join(f'{{"step": {step}, "loss": {1 / step}}}\n' for step in range(1, 999)))
-    compose_report(run, select_candidate([candidate], cross_validated=True), assess(candidate), {"method": MARKUP})
+    compose_report(
+        run,
+        select_candidate([candidate], Bursts(np.zeros(0)), cross_validated=True),
+        assess(candidate),
+        {"method": MARKUP},
+    )
 
 
 def browse(run, width):

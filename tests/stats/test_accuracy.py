@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from blobs import Blobs, held_out
@@ -5,6 +7,11 @@ from scipy.stats import binomtest
 from sklearn.metrics import balanced_accuracy_score
 
 from tailwise.stats.accuracy import main_confusions, measure_accuracy, suspect_labels, wilson
+
+
+def measured(predictions):
+    """As on validation images, which need no correction."""
+    return measure_accuracy(replace(predictions, source="validation"), predictions.labels)
 
 
 @pytest.mark.parametrize(("right", "trials"), [(5, 5), (0, 3), (81, 263)])
@@ -16,22 +23,22 @@ def test_wilson_matches_scipy(right, trials):
 def test_balanced_accuracy_matches_sklearn_and_its_interval_covers():
     world = Blobs(4, 2.5)
     _, logits, labels = world.draw([20_000] * 4)
-    truth = measure_accuracy(held_out(logits, labels)).balanced
+    truth = measured(held_out(logits, labels)).balanced
     assert truth == pytest.approx(balanced_accuracy_score(labels, logits.argmax(1)))
-    found = [measure_accuracy(held_out(*world.draw([200, 50, 10, 5])[1:], source="validation")) for _ in range(300)]
+    found = [measured(held_out(*world.draw([200, 50, 10, 5])[1:], source="validation")) for _ in range(300)]
     assert 0.92 <= np.mean([one.low <= truth <= one.high for one in found]) <= 0.99
 
 
 def test_actively_sampled_rows_and_untested_classes_do_not_count():
-    accuracy = measure_accuracy(held_out([[1, 0, 0], [0, 1, 0], [1, 0, 0]], [0, 1, 1], active=[False, False, True]))
+    accuracy = measured(held_out([[1, 0, 0], [0, 1, 0], [1, 0, 0]], [0, 1, 1], active=[False, False, True]))
     assert (accuracy.balanced, accuracy.tested.tolist()) == (1, [1, 1, 0])
-    assert measure_accuracy(held_out(np.eye(2), [0, 1], active=[True, True])) is None
+    assert measured(held_out(np.eye(2), [0, 1], active=[True, True])) is None
 
 
 def test_bursts_are_worth_one_image_each():
     _, logits, labels = Blobs(2, 2).draw([30, 30])
-    single = measure_accuracy(held_out(logits, labels))
-    bursts = measure_accuracy(held_out(logits.repeat(4, 0), labels.repeat(4), groups=np.arange(60).repeat(4)))
+    single = measured(held_out(logits, labels))
+    bursts = measured(held_out(logits.repeat(4, 0), labels.repeat(4), groups=np.arange(60).repeat(4)))
     assert (bursts.low, bursts.high) == pytest.approx((single.low, single.high))
 
 
@@ -48,11 +55,10 @@ def test_swapped_labels_are_suspected():
     assert sorted(suspect_labels(held_out(logits, labels)).rows) == [3, 70, 150]
 
 
-def test_a_cross_validated_interval_allows_for_the_labels_that_were_held_out():
-    labels = np.repeat(np.arange(50), 2)
-    half_right = np.eye(50)[np.where(np.arange(100) % 2, labels, (labels + 1) % 50)]
-    plain, folded = (
-        measure_accuracy(held_out(half_right, labels, source=each)) for each in ("validation", "cross-validation")
-    )
-    assert (folded.balanced, folded.low) == (0.5, plain.low)
-    assert folded.high - plain.high == pytest.approx(0.5 * (1 - 0.5**0.25))
+def test_the_stated_accuracy_allows_for_what_holding_out_costs_a_class_of_two_bursts():
+    labels = np.repeat(np.arange(50), 8)
+    logits = np.eye(50)[np.where(np.arange(400) % 2, labels, (labels + 1) % 50)]
+    two_bursts, spread_out = (held_out(logits, labels, groups) for groups in (np.arange(400) // 4, None))
+    stated = [measure_accuracy(each, each.labels).balanced for each in (two_bursts, spread_out)]
+    assert stated == pytest.approx([1 - 0.5 * 0.5**0.125, 1 - 0.5 * 0.8**0.125])
+    assert measured(two_bursts).balanced == 0.5

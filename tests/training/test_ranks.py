@@ -86,7 +86,7 @@ def test_the_processes_agree_on_every_weight_and_statistic(job, name):
 
 def test_after_one_is_killed_the_job_resumes_to_the_same_model(job):
     (whole, _), (resumed, steps) = (torch.load(job / f"{name}-0.pt") for name in ("whole", "cut"))
-    assert steps == 11
+    assert steps == 11 + 10 + 20  # the rest of the labels-only trial, the trial, and the run
     torch.testing.assert_close(resumed, whole, rtol=0, atol=0)
     assert (job / "cut" / "model.safetensors").read_bytes() == (job / "whole" / "model.safetensors").read_bytes()
 

@@ -16,7 +16,7 @@ METHODS = {"labels only": "la", "FixMatch": "fixmatch", "ACR": "acr", "quota": "
 KEPT = "ACR"
 STEPS = 400
 TEST_IMAGES = 50  # of each digit
-SETTINGS = {"augment.flip": False, "train.labeled_batch": 32, "train.pool_batch": 64}
+SETTINGS = {"trial.share": 0, "augment.flip": False, "train.labeled_batch": 32, "train.pool_batch": 64}
 
 
 @dataclass(frozen=True)

@@ -79,18 +79,19 @@ def run_fit(
         if ranks.rank() == 0:
             assessment = assess(best)
             save_predictor(assessment.predictor, out)
-            _labeled_set(assessment).save(out, assessment.predictor.checksum)
+            _labeled_set(assessment, best.encoder_saw_labels).save(out, assessment.predictor.checksum)
             compose_report(out, selection, assessment, summary)
         folder.finish(summary)
         ranks.barrier()  # no process returns before the files are there
     return load(out, device=str(chosen_device))
 
 
-def _labeled_set(assessment: Assessment) -> LabeledSet:
+def _labeled_set(assessment: Assessment, encoder_saw_labels: bool) -> LabeledSet:
     features, dataset = assessment.features, assessment.features.images
     return LabeledSet(
         labels=features.labels,
         features=features.labeled,
+        encoder_saw_labels=encoder_saw_labels,
         keys=content_keys(dataset.labeled),
         val_keys=content_keys(dataset.val or Catalog()),
         val_classes=dataset.val_labels,

@@ -1,41 +1,92 @@
-"""A set of images as a saved run sees it."""
+"""A set of images as a saved run sees it, with or without an audit of them."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from tailwise.api.audit_labels import read_audit
+from tailwise.core.errors import UserError
 from tailwise.core.progress import log
+from tailwise.data.audits import set_digest
 from tailwise.data.catalog import Catalog
 from tailwise.data.decode import content_keys, first_copies
+from tailwise.data.labels import some
 from tailwise.predictors.scoring import score_images
-from tailwise.report.caveats import CAVEATS
+from tailwise.report.caveats import CAVEATS, SHIFTED
 from tailwise.runs.saved import SavedRun
-from tailwise.stats.prevalence import SetCounter
+from tailwise.stats.audit import Audit, audited_counts, beliefs_about, fit_biases, labels_to_halve
+from tailwise.stats.prevalence import Counts
+from tailwise.stats.top_classes import TopClasses
 
 
 class ImageSet:
-    def __init__(self, run: SavedRun, catalog: Catalog, *, keep_features: bool = False) -> None:
-        self.labeled, self.keys = run.require_labeled(), content_keys(catalog)
-        assert run.predictor.detector is not None
-        self.detector = run.predictor.detector
-        self.scored = score_images(run.predictor, catalog, keep_features=keep_features)
+    def __init__(self, run: SavedRun, catalog: Catalog, audit: Any = None, **keep: bool) -> None:
+        """`keep` says what `score_images` keeps."""
+        self.run, self.labeled, self.keys = run, run.require_labeled(), content_keys(catalog)
+        table = None if audit is None else read_audit(run, audit)
+        if table and table.digest != set_digest(self.keys):
+            raise UserError(
+                f"{table.catalog.sources[0]} was drawn from other images than these, or they have changed since. "
+                "An audit speaks only for its own set: give that, or draw a new one with `tailwise audit`."
+            )
+        self.scored = score_images(run.predictor, catalog, **keep)
         self.scored.warn_of_unreadable()
         self.known = self.labeled.known_labels(self.keys)  # -1 where the run has no label
-        self.outlier_scores = np.where(self.known < 0, self.scored.outlier_scores, 0)
-        self.rows = self.distinct(self.scored.readable)
-
-    def distinct(self, rows: np.ndarray) -> np.ndarray:
-        """`rows` without the later copies of any file."""
-        return rows[first_copies(self.keys[rows]) == np.arange(len(rows))]
+        self.summaries, self.first_copies = self.scored.summaries, first_copies(self.keys)
+        self.summaries.outlier_scores[self.known >= 0] = 0
+        self.distinct = np.unique(self.first_copies[self.scored.readable])
+        self.unlabeled = self.distinct[self.known[self.distinct] < 0]
+        self.audit: Audit | None = None
+        if table:
+            classes = run.predictor.classes
+            index = {name: number for number, name in enumerate(classes)}
+            if new := sorted(set(table.catalog.labels) - set(classes)):
+                log.warning("The audit has classes that the model lacks: %s.", some(new, 10))
+            row_of = dict(zip(self.keys[self.unlabeled].tolist(), self.unlabeled.tolist(), strict=True))
+            rows = np.array([row_of.get(key, -1) for key in content_keys(table.catalog).tolist()])
+            truths = np.array([index.get(label, len(classes)) for label in table.catalog.labels])
+            self.audit = Audit.merged(rows[rows >= 0], truths[rows >= 0], table.weights[rows >= 0])
 
     @cached_property
-    def counter(self) -> SetCounter:
-        labeled, logits = self.labeled, self.scored.logits
-        return SetCounter(
-            labeled.errors, labeled.labels, self.detector, logits, self.outlier_scores, self.known, self.rows
-        )
+    def modelled(self) -> Counts:
+        """Of the unlabeled images, by the model alone."""
+        return self.run.counter(self.summaries.take(self.unlabeled))
+
+    @cached_property
+    def beliefs(self) -> TopClasses:
+        """About the unlabeled images, before any audit."""
+        return beliefs_about(self.summaries.take(self.unlabeled), self.modelled)
+
+    @cached_property
+    def _biases(self) -> np.ndarray:
+        assert self.audit is not None
+        return fit_biases(self.beliefs, self.audit.within(self.unlabeled))
+
+    def counts(self, rows: np.ndarray | None = None) -> Counts:
+        """Of all the images, or of readable `rows`. Copies count once, and images that have a label count as that."""
+        rows = self.distinct if rows is None else np.unique(self.first_copies[rows])
+        labels, rows = self.known[rows], rows[self.known[rows] < 0]
+        summaries = self.summaries.take(rows)
+        found = self.modelled if len(rows) == len(self.unlabeled) else self.run.counter(summaries, self.modelled)
+        if self.audit and len(rows):
+            beliefs = beliefs_about(summaries, found)
+            found = audited_counts(beliefs, self._biases, self.audit.within(rows), float(self.audit.weights.mean()))
+        return found.with_known(np.bincount(labels[labels >= 0], minlength=self.labeled.labels.num_classes))
+
+    def explain(self) -> None:
+        """Say what the figures rest on, where that is not the held-out labels alone."""
+        if self.audit:
+            labeled = len(self.audit.rows)
+            more = labels_to_halve(labeled, len(self.unlabeled))
+            advice = f" About {more:,} more, drawn with another --seed, would halve the intervals." * (more > 0)
+            log.info("The figures rest on %s audited images.%s", f"{labeled:,}", advice)
+        else:
+            warn_of_limits(self.run, self.modelled)
 
 
-def warn_of_caveat(run: SavedRun) -> None:
+def warn_of_limits(run: SavedRun, counts: Counts | None) -> None:
+    if counts and counts.shifted:
+        log.warning("%s", SHIFTED)
     if caveat := CAVEATS.get(run.predictor.calibrated_on):
         log.warning("%s", caveat)

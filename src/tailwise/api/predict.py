@@ -1,4 +1,4 @@
-"""Probabilities for new images, for a chosen class prior."""
+"""Probabilities for new images, for a chosen class prior, and which predictions can be accepted unseen."""
 
 import hashlib
 from collections.abc import Iterator, Mapping
@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from tailwise.api.image_set import ImageSet, warn_of_caveat
+from tailwise.api.image_set import ImageSet, warn_of_limits
 from tailwise.api.prediction_writer import write_predictions
+from tailwise.api.review import Review
 from tailwise.core.errors import UserError
 from tailwise.core.progress import log
 from tailwise.data.catalog import Catalog
@@ -19,14 +20,16 @@ from tailwise.data.sheets import claim_table
 from tailwise.predictors.scoring import score_images
 from tailwise.runs.saved import SavedRun
 from tailwise.stats.calibration import softmax
+from tailwise.stats.prevalence import ImageSummaries
 from tailwise.stats.strata import fixed_sample
 
 Prior = str | Mapping[str, float]
+TESTED_IMAGES = 5000  # that are enough to test a set against the labels
 
 
 def predict_probabilities(run: SavedRun, images: Any, prior: Prior) -> np.ndarray:
     catalog = list_images(images)
-    shares, scored = _shares(run, catalog, prior), score_images(run.predictor, catalog)
+    shares, scored = _shares(run, catalog, prior, None), score_images(run.predictor, catalog, keep_logits=True)
     for name, error in scored.unreadable.items():
         raise UserError(
             f"Cannot read {name}: {error}. predict_to_csv gives such a file a row with the reason, and goes on."
@@ -35,39 +38,57 @@ def predict_probabilities(run: SavedRun, images: Any, prior: Prior) -> np.ndarra
     return result / result.sum(axis=1, keepdims=True)
 
 
-def predict_table(run: SavedRun, images: Any, out: Path, prior: Prior, *, strict: bool, force: bool) -> None:
+def predict_table(
+    run: SavedRun,
+    images: Any,
+    out: Path,
+    prior: Prior,
+    *,
+    audit: Any,
+    precision: float | None,
+    strict: bool,
+    force: bool,
+) -> None:
+    if precision is not None and not 0.5 <= precision < 1:
+        raise UserError(f"--precision is a share from 0.5 to under 1, such as 0.95, not {precision:g}.")
     catalog, predictor = list_images(images), run.predictor
     output = claim_table(out, "predict", catalog.sources, force=force)
-    shares, names = _shares(run, catalog, prior), np.array(predictor.classes, dtype=object)
+    seen = None if audit is None and precision is None else ImageSet(run, catalog, audit, keep_logits=True)
+    shares, names = _shares(run, catalog, prior, seen), np.array(predictor.classes, dtype=object)
+    review, tested = seen and Review(seen, shares, precision), []
 
     def predict(remaining: Catalog) -> Iterator[dict[str, Any]]:
         for batch in predictor.scores(remaining):
             chances = softmax(batch.logits, shares)
-            yield {
-                "label": names[chances.argmax(axis=1)],
-                "confidence": chances.max(axis=1),
-                "error": batch.errors,
-                "unfamiliar": batch.outlier_scores > 1 if predictor.detector else [None] * len(chances),
-            }
+            guesses, confidences = chances.argmax(axis=1), chances.max(axis=1)
+            sample = (batch.rows % (len(remaining) // TESTED_IMAGES + 1) == 0) & (np.array(batch.errors) == "")
+            tested.append(ImageSummaries.of(batch.features[sample], batch.logits[sample], batch.outlier_scores[sample]))
+            columns = {"label": names[guesses], "confidence": confidences, "error": batch.errors}
+            columns["unfamiliar"] = batch.outlier_scores > 1 if predictor.detector else [None] * len(chances)
+            yield columns | (review.columns(remaining, batch, guesses, confidences) if review else {})
 
-    identity = (
+    identity = [
         predictor.checksum,
         predictor.classes,
         predictor.temperature,
         None if shares is None else shares.tolist(),
-    )
-    digest = hashlib.sha256(ascii(identity).encode()).hexdigest()
-    written = write_predictions(catalog, output, digest, predict, extra=("unfamiliar",), strict=strict)
-    warn_of_caveat(run)
+    ]
+    digest = hashlib.sha256(ascii([*identity, review and review.identity]).encode()).hexdigest()
+    extra = ["unfamiliar"] + ["accepted"] * (precision is not None)
+    written = write_predictions(catalog, output, digest, predict, extra=extra, strict=strict)
+    if review:
+        review.explain()
+    else:
+        warn_of_limits(run, run.counter(ImageSummaries.concat(tested)) if run.labeled and tested else None)
     log.info("Wrote %s rows to %s.", f"{written.rows:,}", out)
 
 
-def _shares(run: SavedRun, catalog: Catalog, prior: Prior) -> np.ndarray | None:
+def _shares(run: SavedRun, catalog: Catalog, prior: Prior, seen: ImageSet | None) -> np.ndarray | None:
     classes = run.predictor.classes
     if isinstance(prior, str) and prior == "balanced":
         return None
     if isinstance(prior, str) and prior == "pool":
-        return ImageSet(run, catalog.take(fixed_sample(len(catalog)))).counter.whole.prior()
+        return (seen or ImageSet(run, catalog.take(fixed_sample(len(catalog))))).counts().prior()
     if not isinstance(prior, Mapping):
         raise UserError(f"The prior must be balanced or pool (in Python, or a dict of class shares), not {prior!r}.")
     if unknown := [repr(name) for name in prior if name not in classes]:

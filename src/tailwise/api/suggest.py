@@ -22,9 +22,9 @@ def suggest_images(run: SavedRun, pool: Any, n: int, out: Path | None, *, force:
         raise UserError(f"The number of suggestions must be from 1 to {MAX_SUGGESTIONS:,}, not {n}.")
     catalog = list_images(pool)
     output = claim_table(out, "suggest", catalog.sources, force=force) if out else None
-    seen = ImageSet(run, catalog, keep_features=True)
+    seen = ImageSet(run, catalog, keep_logits=True, keep_features=True)
     labeled, logits = seen.labeled, seen.scored.logits
-    rows = seen.rows[(seen.known[seen.rows] < 0) & ~np.isin(seen.keys[seen.rows], labeled.declined)]
+    rows = seen.unlabeled[~np.isin(seen.keys[seen.unlabeled], labeled.declined)]
     if not len(rows):
         raise UserError("Each of these images is labeled already, or was suggested before and left blank.")
     picks = choose_rows(
@@ -32,10 +32,10 @@ def suggest_images(run: SavedRun, pool: Any, n: int, out: Path | None, *, force:
         labeled.labels,
         seen.scored.features,
         logits,
-        seen.outlier_scores,
+        seen.summaries.outlier_scores,
         rows=rows,
-        prior=seen.counter.whole.prior(),
-        copy_distance=seen.detector.near_copy,
+        prior=seen.modelled.prior(),
+        copy_distance=run.counter.detector.near_copy,
         n=n,
     )
     if len(picks) < n:
@@ -43,6 +43,8 @@ def suggest_images(run: SavedRun, pool: Any, n: int, out: Path | None, *, force:
     folder, table = Path() if out is None else out.parent, []
     header = ["path", "label", "guess", "reason"] + ["group"] * any(catalog.groups)
     for row in picks.tolist():
-        why = explain_choice(run.predictor.classes, labeled.labels.counts, logits[row], seen.outlier_scores[row] > 1)
+        why = explain_choice(
+            run.predictor.classes, labeled.labels.counts, logits[row], seen.summaries.outlier_scores[row] > 1
+        )
         table.append((catalog.reference(row, folder), "", *why, catalog.groups[row])[: len(header)])
     return Table(header, table).saved(output, for_editing=True)

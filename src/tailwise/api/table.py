@@ -9,7 +9,8 @@ from tailwise.data.sheets import csv_content
 if TYPE_CHECKING:
     import pandas
 
-_NUMBERS = {"share": float, "low": float, "high": float, "count": float, "predicted": int, "unfamiliar": int}
+_FLOATS = ("share", "low", "high", "count", "count_low", "count_high", "chance")
+_NUMBERS = dict.fromkeys(_FLOATS, float) | {"predicted": int, "unfamiliar": int}
 
 
 class Table(NamedTuple):

@@ -14,7 +14,7 @@ import numpy as np
 from tailwise.data.limits import UnreadableImage
 from tailwise.data.origins import Files, Memory, Origin
 
-_COLUMNS = ("names", "labels", "groups", "active", "sources", "lines", "origins", "locations")
+_COLUMNS = ("names", "labels", "groups", "active", "draws", "sources", "lines", "origins", "locations")
 _FROM_ABOVE = re.compile(r"/|[A-Za-z]:/|\.\./")  # how a path starts that spells out the folders above an image
 
 
@@ -25,7 +25,8 @@ class Catalog:
     names: list[str] = field(default_factory=list)  # relative to what the user gave, with forward slashes
     labels: list[str] = field(default_factory=list)  # "" is unlabeled
     groups: list[str] = field(default_factory=list)  # "" is none
-    active: list[bool] = field(default_factory=list)  # actively sampled, by `suggest`, so not a random sample
+    active: list[bool] = field(default_factory=list)  # picked by `suggest` or `audit`, so no i.i.d. sample
+    draws: list[tuple[str, str] | None] = field(default_factory=list)  # an audit's `chance` and `draw` cells
     sources: list[str] = field(default_factory=list)  # the folder or table, as the user wrote it
     lines: list[int] = field(default_factory=list)  # the row that a spreadsheet shows; 0 outside tables
     origins: list[Origin] = field(default_factory=list)
@@ -36,7 +37,15 @@ class Catalog:
     @classmethod
     def of(cls, origin: Origin, locations: Sequence[Any], source: str, **columns: list[Any]) -> "Catalog":
         """Rows with one origin. Columns that are not given stay blank."""
-        blank = {"labels": "", "groups": "", "active": False, "lines": 0, "sources": source, "origins": origin}
+        blank = {
+            "labels": "",
+            "groups": "",
+            "active": False,
+            "draws": None,
+            "lines": 0,
+            "sources": source,
+            "origins": origin,
+        }
         filled: dict[str, Any] = {name: [value] * len(locations) for name, value in blank.items()} | columns
         if "names" not in filled:
             filled["names"] = [str(location) for location in locations]

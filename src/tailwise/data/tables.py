@@ -23,7 +23,7 @@ _HEADINGS = {  # in order of preference, without case, spaces or underscores
     "path": ("path", "filepath", "imagepath", "filename", "file", "image"),
     "label": ("label", "labels", "class", "classname", "finelabel"),
     "group": ("group",),
-    **{name: (name,) for name in ("guess", "reason", "confidence", "error", "unfamiliar")},  # in tailwise's own tables
+    **{name: (name,) for name in ("guess", "reason", "confidence", "error", "unfamiliar", "chance", "draw")},  # our own
 }
 # A row that is pasted under another header can be told only by what it holds.
 _SUGGESTION_HEADER = ("path", "label", "guess", "reason", "group")
@@ -32,6 +32,7 @@ _SUGGESTION_REASON = re.compile(
     r"|could be .+ \(\d+%\) or |adds variety to .+, which has \d"
 )
 _PREDICTION_CELLS = re.compile(r"(0[.,]\d+|1(\.0)?)\|\|(true|false)", re.IGNORECASE)  # confidence|error|unfamiliar
+_AUDIT_DRAW = re.compile(r"\s*v\d+:")
 _ESCAPED_BYTE = re.compile(r"\\u(dc[89a-f][0-9a-f])")  # how `csv_line` writes a byte of a name that is not UTF-8
 
 
@@ -146,6 +147,9 @@ def _catalog(path: Path, header: Sequence[str], rows: Iterable[tuple[int, Sequen
             catalog.labels.append(label)
             catalog.groups.append(group)
             catalog.active.append(any(map(_SUGGESTION_REASON.match, row)))
+            catalog.draws.append(
+                (cells.get("chance", ""), cells["draw"]) if _AUDIT_DRAW.match(cells.get("draw", "")) else None
+            )
             explained.append(all(cells.get(role, "").strip() for role in ("guess", "reason")))
             catalog.lines.append(line)
             catalog.origins.append(origin)
@@ -155,6 +159,7 @@ def _catalog(path: Path, header: Sequence[str], rows: Iterable[tuple[int, Sequen
                 break
     if not any(catalog.active):  # the reasons may have been reworded
         catalog.active = explained
+    catalog.active = [active or bool(draw) for active, draw in zip(catalog.active, catalog.draws, strict=True)]
     catalog.sources = [str(path)] * len(catalog)
     _refuse_missing(path, catalog, missing)
     return catalog

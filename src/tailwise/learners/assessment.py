@@ -12,7 +12,9 @@ from tailwise.stats.active_sampling import choose_rows, explain_choice
 from tailwise.stats.calibration import calibrate, fit_temperature
 from tailwise.stats.held_out import HeldOut
 from tailwise.stats.outliers import OutlierDetector
-from tailwise.stats.prevalence import Counts, SetCounter
+from tailwise.stats.prevalence import Counts, ImageSummaries, SetCounter
+from tailwise.stats.strata import fixed_sample
+from tailwise.stats.top_classes import TopClasses
 
 SUGGESTIONS = 18  # that the report shows
 NEW_IMAGES = 1000  # of the pool, that are enough to show what the model makes of images that it has no labels for
@@ -23,9 +25,12 @@ class PoolAssessment:
     """Of a random sample of the pool."""
 
     counts: Counts
-    tally: np.ndarray
-    outliers: int
+    posteriors: TopClasses
     suggestions: dict[int, str]  # the reason for each row of the data set's pool
+
+    @property
+    def tally(self) -> np.ndarray:
+        return np.bincount(self.posteriors.guesses, minlength=self.posteriors.num_classes)
 
 
 @dataclass(frozen=True)
@@ -46,28 +51,35 @@ def assess(candidate: Candidate) -> Assessment:
     if len(features.val):
         labels = labels_of(features.images, val=True)
         validation = HeldOut(head.logits(features.val), labels, np.arange(len(labels)), "validation")
-    inliers = np.arange(len(features.pool)) if candidate.inliers is None else candidate.inliers
-    new = features.pool[np.random.default_rng(0).permutation(inliers)[: NEW_IMAGES * candidate.encoder_saw_labels]]
+    new = features.pool[fixed_sample(len(features.pool), NEW_IMAGES * candidate.encoder_saw_labels)]
     temperature, errors = calibrate(candidate.held_out, validation, head.logits(new))
-    detector = OutlierDetector.fit(features.labeled, features.labels, features.val, new)
-    tested = validation if len(validation) else candidate.held_out
+    detector = OutlierDetector.fit(features.labeled, features.labels, features.val, new, candidate.foreign_share)
+    tested, pool, posteriors = validation if len(validation.iid()) else candidate.held_out, None, None
+    if len(features.pool):
+        counter = SetCounter(
+            errors, features.labels, None if candidate.encoder_saw_labels else features.labeled, detector
+        )
+        pool = _pool(features, head.logits(features.pool) / temperature, counter)
+        posteriors = pool.posteriors if tested.source == "cross-validation" and not pool.counts.shifted else None
+    accuracy = measure_accuracy(tested, features.labels, posteriors)
+    if accuracy and pool and pool.counts.shifted and tested.source != "validation":  # unlike images may all go wrong
+        accuracy = replace(accuracy, low=accuracy.low * (1 - pool.counts.prevalence.high[-1]))
     return Assessment(
         predictor=replace(candidate.predictor, temperature=temperature, calibrated_on=errors.basis, detector=detector),
         features=features,
         errors=errors,
         tested=tested,
-        accuracy=measure_accuracy(tested),
+        accuracy=accuracy,
         suspects=[suspect_labels(each.cooled(fit_temperature(each))) for each in (candidate.held_out, validation)],
-        pool=_pool(features, head.logits(features.pool) / temperature, errors, detector)
-        if len(features.pool)
-        else None,
+        pool=pool,
     )
 
 
-def _pool(features: Data, logits: np.ndarray, errors: HeldOut, detector: OutlierDetector) -> PoolAssessment:
-    labels, dataset, rows = features.labels, features.images, np.arange(len(logits))
+def _pool(features: Data, logits: np.ndarray, counter: SetCounter) -> PoolAssessment:
+    labels, dataset, rows, detector = features.labels, features.images, np.arange(len(logits)), counter.detector
     scores = detector.scores(features.pool)
-    counts = SetCounter(errors, labels, detector, logits, scores, np.full(len(rows), -1), rows).whole
+    images = ImageSummaries.of(features.pool, logits, scores)
+    counts = counter(images)
     fresh = rows[~np.array(dataset.pool.active, bool)[features.pool_rows]]
     picks = choose_rows(
         features.labeled,
@@ -81,6 +93,8 @@ def _pool(features: Data, logits: np.ndarray, errors: HeldOut, detector: Outlier
         n=SUGGESTIONS,
     )
     reasons = [explain_choice(dataset.classes, labels.counts, logits[row], scores[row] > 1)[1] for row in picks]
-    tally = np.bincount(logits.argmax(axis=1), minlength=labels.num_classes)
-    suggestions = dict(zip(features.pool_rows[picks].tolist(), reasons, strict=True))
-    return PoolAssessment(counts, tally, int((scores > 1).sum()), suggestions)
+    return PoolAssessment(
+        counts=counts.with_known(np.zeros(labels.num_classes)).as_sample_of(len(dataset.pool)),
+        posteriors=images.top._replace(likelihoods=images.top.posterior(counts.prior())),
+        suggestions=dict(zip(features.pool_rows[picks].tolist(), reasons, strict=True)),
+    )

@@ -1,6 +1,7 @@
 """What a learner is given, and what it gives back."""
 
 import math
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -27,7 +28,11 @@ class Data:
     labels: Labels
     val: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.float32))  # scored, and never learned from
     dataset: Dataset | None = None  # where they came from, unless they are a caller's own features
-    pool_rows: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # of `dataset.pool`
+    pool_rows: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # of `dataset.pool`; all, if none
+
+    def __post_init__(self) -> None:
+        if not len(self.pool_rows):
+            object.__setattr__(self, "pool_rows", np.arange(len(self.pool)))
 
     @property
     def labeled(self) -> np.ndarray:
@@ -54,6 +59,11 @@ class Budget:
         """The `time.monotonic()` by which to stop, so that `spare` seconds are left."""
         return math.inf if self.seconds is None else self.started + self.seconds - spare
 
+    def part(self, share: float) -> "Budget":
+        """A share of the time that is left."""
+        now = time.monotonic()
+        return self if self.seconds is None else Budget(max(share * (self.deadline() - now), 1e-3), now)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Candidate:
@@ -68,11 +78,16 @@ class Candidate:
     requested: bool = False  # asked for by name, and so kept even where another is better
     encoder_saw_labels: bool = False
     pool_prior: PoolPrior | None = None
-    inliers: np.ndarray | None = None  # the pool's rows that it took for images of the task; None for all
+    inliers: np.ndarray | None = None  # those of the data's `pool_rows` that it took for the task's; None for all
+    foreign_share: float = 0.0  # of the pool, that it took for something else
     note: str = ""  # a sentence for the verdict
     summary: dict[str, Any] = field(default_factory=dict)  # flat, for the report and run.json
     previews: dict[str, np.ndarray] = field(default_factory=dict)  # of the training views
     trainer: "Trainer | None" = None
+
+    def inlier_places(self, data: Data) -> np.ndarray:
+        """Rows of `data.pool`."""
+        return np.flatnonzero(np.isin(data.pool_rows, data.pool_rows if self.inliers is None else self.inliers))
 
 
 class Learner(Protocol):

@@ -54,7 +54,8 @@ class FrozenLearner:
             return [replace(labels_only, note=NO_POOL)]
         rows = np.random.default_rng(self.seed).permutation(len(data.pool))[: pool_limit(split.labels.num_classes)]
         detector = OutlierDetector.fit(data.labeled, split.labels)
-        rows = rows[detector.inlier_weights(detector.scores(data.pool[rows])) == 1]
+        weights = detector.inlier_weights(detector.scores(data.pool[rows]))
+        rows, labels_only = rows[weights == 1], replace(labels_only, foreign_share=1 - float(weights.mean()))
         if not len(rows):
             return [replace(labels_only, note=FOREIGN_POOL)]
         pool = np.asarray(data.pool[rows], np.float32)
@@ -62,4 +63,12 @@ class FrozenLearner:
         with_pool = replace(
             candidate(fit_tailwind(data.labeled, split, pool, baseline, priors, self.config)), uses_pool=True
         )
-        return [replace(each, pool_prior=priors[WHOLE], inliers=rows) for each in (labels_only, with_pool)]
+        return [
+            replace(
+                each,
+                pool_prior=priors[WHOLE],
+                inliers=data.pool_rows[rows],
+                foreign_share=labels_only.foreign_share,
+            )
+            for each in (labels_only, with_pool)
+        ]

@@ -24,6 +24,7 @@ from tailwise.learners.plan import roughly
 from tailwise.learners.reading import read_embeddings, read_pixels
 from tailwise.learners.scratch import ScratchLearner
 from tailwise.learners.training import Training
+from tailwise.learners.trial import TrialConfig, WithTrial
 from tailwise.learners.tuned import TUNING_RECIPE, TuneConfig, TunedLearner
 from tailwise.methods.composite import configure
 from tailwise.methods.registry import TAILWIND, resolve
@@ -36,6 +37,7 @@ from tailwise.training.recipe import EngineConfig, Recipe
 FEATURE_STEP_SECONDS = 0.004  # roughly, on any device
 TUNING_SECONDS = 1200.0  # with no time limit
 EMBEDDING_SHARE = 0.14  # of the time for tuning, before the steps and again after them
+TRIAL_BYTES = 2**29  # of pool images that a trial run may copy
 SCRATCH_SIZE = 32  # pixels
 STEP_PASSES = 6  # forward passes that an image costs a small network in a step: three, and as much again for all else
 
@@ -59,6 +61,10 @@ class Job:
 
     def plan(self) -> Plan:
         return {"probe": _probe, "tune": _tune, "scratch": _scratch}[self.options.mode](self)
+
+    def trial_share(self) -> float:
+        share = self.settings.apply("trial", TrialConfig()).share
+        return self.earlier.get("trial_share", 0.0) if self.earlier else share  # 0.1.0 ran none
 
     def training(self, method: str, recipe: Recipe, *, pretrained: bool) -> Training:
         parts = {} if pretrained and method == TAILWIND else configure(method, self.settings, pretrained=pretrained)
@@ -106,10 +112,11 @@ def _tune(job: Job) -> Plan:
         settings.apply(TAILWIND, TailwindConfig()),
     )
     config, probe = settings.apply("tune", TuneConfig()), settings.apply("probe", ProbeConfig())
-    augment = settings.apply("augment", AugmentConfig())
+    augment, share = settings.apply("augment", AugmentConfig()), job.trial_share()
     settings.reject_unused()
 
-    workload, seconds = workload_of(job.dataset, job.device, probe), options.time_limit or TUNING_SECONDS
+    workload = workload_of(job.dataset, job.device, probe)
+    seconds = (options.time_limit or TUNING_SECONDS) / (1 + share)
     embedding = choose_embedding(
         job.dataset, options, probe, job.device, workload, EMBEDDING_SHARE * seconds, job.earlier
     )
@@ -122,15 +129,18 @@ def _tune(job: Job) -> Plan:
             recipe, steps=int(np.clip((1 - 2 * EMBEDDING_SHARE) * seconds / step_seconds, 1, recipe.steps))
         )
     closing = workload.closing_seconds
-    learners: list[Learner] = [
-        FrozenLearner(embedding.embedder, tailwind, options.seed),
-        TunedLearner(replace(training, recipe=recipe), embedding.embedder, config, tailwind, augment, closing),
-    ]
-    expected = roughly(
-        min(2 * embedding.seconds + recipe.steps * step_seconds + closing, options.time_limit or math.inf)
+    frozen = FrozenLearner(embedding.embedder, tailwind, options.seed)
+    tuned = TunedLearner(replace(training, recipe=recipe), embedding.embedder, config, tailwind, augment, closing)
+    trial: list[Learner] = [frozen, replace(tuned, training=tuned.training.shortened(share), closing_seconds=1.0)]
+    pool_limit = math.ceil(share * len(embedding.pool_rows))
+    learner = (
+        WithTrial(main=tuned, trial=trial, share=share, pool_limit=pool_limit, seed=options.seed) if share else tuned
     )
+    needed = embedding.seconds + (1 + share) * (embedding.seconds + recipe.steps * step_seconds) + closing
+    expected = roughly(min(needed, options.time_limit or math.inf))
     description = f"Plan: tune with {method} from {embedding.describe(workload.pool)}. Expect about {expected}."
-    return _pretrained_plan(job, embedding, learners, {"method": method, "steps": recipe.steps}, description, closing)
+    record = {"method": method, "steps": recipe.steps, "trial_share": share}
+    return _pretrained_plan(job, embedding, [frozen, learner], record, description, closing)
 
 
 def _pretrained_plan(
@@ -158,7 +168,7 @@ def _scratch(job: Job) -> Plan:
         steps = int(np.clip(0.6 * images, 2500, 24_000 if job.device.type == "cuda" else 6000))
     method = options.method or (preset.method if len(dataset.pool) else "la")
     training = job.training(method, replace(preset.recipe, steps=steps), pretrained=False)
-    augment = job.settings.apply("augment", preset.augment)
+    augment, share = job.settings.apply("augment", preset.augment), job.trial_share()
     job.settings.reject_unused()
 
     recipe, network = training.recipe, options.model or (job.earlier or {}).get("network")
@@ -169,12 +179,29 @@ def _scratch(job: Job) -> Plan:
         if options.time_limit and not options.steps:
             image_flops = count_flops(smallest, torch.zeros(1, 3, max(size, 16), max(size, 16), device="meta"))
             step_flops = STEP_PASSES * (recipe.labeled_batch + recipe.pool_batch) * image_flops
-            steps, timed = min(steps, int(options.time_limit * nominal_flops(job.device) / step_flops)), True
+            steps, timed = (
+                min(steps, int(options.time_limit / (1 + share) * nominal_flops(job.device) / step_flops)),
+                True,
+            )
         network = preset.network_for(steps, len(dataset.classes), len(dataset.pool), timed=timed)
+    main = ScratchLearner(training, network, augment, job.device)
+    trial, labels_only = replace(main, training=training.shortened(share), closing_seconds=0.0), None
+    if any(part.uses_pool for part in training.parts):
+        labels_only = replace(
+            trial, training=replace(trial.training, method="la", parts=configure("la"), recipe=recipe)
+        )
+    measured = WithTrial(
+        main=main,
+        trial=[trial],
+        labels_only=labels_only,
+        share=share,
+        pool_limit=TRIAL_BYTES // (3 * size**2),
+        seed=options.seed,
+    )
     return Plan(
         read=lambda budget: read_pixels(dataset, size),
-        learners=[ScratchLearner(training, network, augment, job.device)],
-        record={"recipe": name, "method": method, "network": network, "img_size": size},
+        learners=[measured if share else main],
+        record={"recipe": name, "method": method, "network": network, "img_size": size, "trial_share": share},
         description=f"Training {method} on {network} from scratch, at {size} pixels, on {job.device}.",
         summary=lambda data: {"recipe": name},
     )

@@ -25,7 +25,7 @@ def labels_of(dataset: Dataset, *, val: bool = False) -> Labels:
 
 def read_pixels(dataset: Dataset, size: int) -> Data:
     dataset, items, val = decode_dataset(dataset, size)
-    return Data(items, labels_of(dataset), items[:0] if val is None else val, dataset, np.arange(len(dataset.pool)))
+    return Data(items, labels_of(dataset), items[:0] if val is None else val, dataset)
 
 
 def read_embeddings(dataset: Dataset, embedder: Embedder, pool_rows: np.ndarray, deadline: float = math.inf) -> Data:

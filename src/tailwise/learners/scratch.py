@@ -22,7 +22,7 @@ from tailwise.stats.strata import POOL_SAMPLE, fixed_sample
 from tailwise.training.loop import train
 
 HURRIED_SAMPLE = 2000  # pool images that the report describes when time is limited
-CLOSING_SHARE, CLOSING_SECONDS = 0.01, 8.0  # of a time limit, kept for scoring, saving and the report
+CLOSING_SHARE = 0.01  # of a time limit, as a long run has more to score
 
 
 @dataclass(frozen=True)
@@ -31,20 +31,21 @@ class ScratchLearner:
     network: str
     augment: AugmentConfig
     device: torch.device
+    closing_seconds: float = 8.0  # of a time limit, kept for scoring, saving and the report
 
     def fit(
         self, data: Data, split: Split, budget: Budget, workdir: Path | None, teacher: Candidate | None
     ) -> list[Candidate]:
-        source, size, method = (
-            PixelSource(data.items, self.device, self.augment),
-            data.items.shape[1],
-            self.training.method,
-        )
+        items, size, method = data.items, data.items.shape[1], self.training.method
+        # Pseudo-labels would draw an unknown class into the known ones. Published methods are left as they are.
+        if teacher and teacher.inliers is not None and method == "quota":
+            items = items[np.r_[: len(data.labels), len(data.labels) + teacher.inlier_places(data)]]
+        source = PixelSource(items, self.device, self.augment)
         trainer, history = train(
-            self.training.setup(source, split.labels, partial(scratch_encoder, self.network, data.items)),
+            self.training.setup(source, split.labels, partial(scratch_encoder, self.network, items)),
             workdir,
             monitor=self.training.monitor_for(data),
-            deadline=budget.deadline(CLOSING_SECONDS + CLOSING_SHARE * (budget.seconds or 0)),
+            deadline=budget.deadline(self.closing_seconds + CLOSING_SHARE * (budget.seconds or 0)),
         )
 
         def features() -> Data:

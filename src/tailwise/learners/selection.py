@@ -1,12 +1,15 @@
 """The one place that draws the split and compares the learners' candidates."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from tailwise.data.hints import burst_hints
 from tailwise.learners.base import Budget, Candidate, Data, Learner
+from tailwise.stats.bursts import Bursts, find_bursts
 from tailwise.stats.comparison import Comparison, compare
 from tailwise.stats.splits import Split
 
@@ -16,6 +19,7 @@ class Selection:
     candidates: list[Candidate]  # the first learned from the labels alone, if there are several
     best: Candidate
     comparison: Comparison | None
+    bursts: Bursts
     verdict: str  # whether the pool helped, in a sentence or two; empty if that was not tested
 
 
@@ -27,26 +31,36 @@ def fit_and_select(
     cross_validate: bool = True,
     budget: Budget | None = None,
     workdir: Path | None = None,
+    teacher: Candidate | None = None,
 ) -> Selection:
     """Run the learners in turn on one split. Each is taught by the best candidate so far."""
-    split = Split.draw(data.labels, seed) if cross_validate else Split.whole(data.labels)
+    bursts, split = Bursts(data.labels.groups), Split.whole(data.labels)
+    if cross_validate:
+        bursts = find_bursts(
+            data.labeled, data.labels, data.pool, partial(burst_hints, data.dataset.labeled) if data.dataset else dict
+        )
+        data = replace(data, labels=replace(data.labels, groups=bursts.groups))
+        split = Split.draw(data.labels, seed)
     candidates: list[Candidate] = []
     for learner in learners:
-        teacher = select_candidate(candidates, cross_validate).best if candidates else None
         candidates += learner.fit(data, split, budget or Budget(), workdir, teacher)
-    return select_candidate(candidates, cross_validate)
+        selection = select_candidate(candidates, bursts, cross_validated=cross_validate)
+        teacher = selection.best
+    return selection
 
 
-def select_candidate(candidates: list[Candidate], cross_validated: bool) -> Selection:
+def select_candidate(candidates: list[Candidate], bursts: Bursts, *, cross_validated: bool) -> Selection:
     baseline, *others = candidates
     best, comparison, sentences = candidates[-1], None, []
-    if cross_validated and (rivals := [each for each in others if each.held_out.source == "cross-validation"]):
+    if cross_validated and (rivals := [each for each in others if each.held_out.source == baseline.held_out.source]):
         comparison = compare(baseline.held_out, rivals[-1].held_out)
         sentences.append(_verdict(comparison, rivals[-1]))
+        if rivals[-1] is not best:
+            sentences.append("That was measured before tuning.")
         if not (best.requested or comparison.prefers_pool):
             best = baseline
     sentences += [each.note for each in candidates if each.note]
-    return Selection(candidates, best, comparison, " ".join(sentences))
+    return Selection(candidates, best, comparison, bursts, " ".join(sentences))
 
 
 def _verdict(comparison: Comparison, rival: Candidate) -> str:
@@ -59,11 +73,16 @@ def _verdict(comparison: Comparison, rival: Candidate) -> str:
         finding = f"{subject.replace('the pool', 'The pool')} {'helped' if together > alone else 'hurt'}"
     elif margin < 0.01:
         finding = f"{subject.replace('the pool', 'The pool')} made no real difference"
+    is_trial = rival.held_out.source == "trial"
     if not np.isnan(margin):
+        how = "held-out" if is_trial else "cross-validated"
         finding += (
-            f": cross-validated balanced accuracy is {together:.1%} with it and {alone:.1%} for the labels-only model, "
+            f": {how} balanced accuracy is {together:.1%} with it and "
+            f"{alone:.1%} for the labels-only model, "
             f"a change of {100 * (together - alone):+.1f} ± {100 * margin:.1f} points"
         )
+    if is_trial:
+        return f"{finding}. Both are trial runs, shorter than the saved model's."
     if rival.requested:
         advice = " Leave --method out to get the better model." if together < alone else ""
         return f"{finding}. The saved model is {rival.method}'s, as asked.{advice}"

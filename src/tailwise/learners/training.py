@@ -1,7 +1,8 @@
 """What the learners that take training steps have in common."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from torch import nn
@@ -30,6 +31,17 @@ class Training:
     def setup(self, source: Source, labels: Labels, make_encoder: Callable[[], nn.Module], **more: Any) -> Setup:
         shared: dict[str, Any] = {"parts": self.parts, "recipe": self.recipe, "engine": self.engine, "seed": self.seed}
         return Setup(source=source, labels=labels, make_encoder=make_encoder, **shared | more)
+
+    def shortened(self, share: float) -> "Training":
+        """For a trial, which keeps no scores in its log. A method's own least length shrinks with it."""
+        parts = {
+            part: replace(config, least_steps=int(share * config.least_steps))
+            if hasattr(config, "least_steps")
+            else config
+            for part, config in self.parts.items()
+        }
+        recipe = replace(self.recipe, steps=math.ceil(share * self.recipe.steps))
+        return replace(self, parts=parts, recipe=recipe, monitor=lambda trainer: {})
 
     def monitor_for(self, data: Data) -> Monitor | None:
         """Scores of the weight average for the log. They never steer training."""

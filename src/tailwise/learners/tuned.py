@@ -30,7 +30,6 @@ from tailwise.stats.splits import WHOLE, Split
 from tailwise.training.loop import train
 from tailwise.training.recipe import Recipe
 
-FROZEN_STAGE = "These figures are from before tuning, as the tuned model has seen every label; --val measures it."
 TUNING_RECIPE = Recipe(
     steps=1500,
     labeled_batch=16,
@@ -74,7 +73,7 @@ class TunedLearner:
             log.warning("No time is left to tune, so the backbone stays frozen. Give a longer --time-limit.")
             return []
 
-        inliers = np.arange(len(data.pool)) if teacher.inliers is None else teacher.inliers
+        inliers = teacher.inlier_places(data)
         taught = inliers if teacher.uses_pool or not is_tailwind else inliers[:0]
         # Strict, as a file that has changed since it was embedded would shift the rows under their labels.
         dataset = replace(data.images, strict=True, skipped=[])
@@ -92,7 +91,7 @@ class TunedLearner:
 
         encoder: Pretrained = trainer.state.average.encoder.body  # type: ignore[assignment]
         embedder = Embedder(encoder, frozen.device, dataset.decoding)
-        tuned = replace(read_embeddings(dataset, embedder, data.pool_rows), dataset=data.dataset)
+        tuned = replace(read_embeddings(dataset, embedder, data.pool_rows), labels=data.labels, dataset=data.dataset)
         head = self._fresh_head(tuned, teacher, taught) if is_tailwind else Head.of(trainer.final_head())
         candidate = Candidate(
             method=self.training.method,
@@ -103,8 +102,7 @@ class TunedLearner:
             uses_pool=any(part.uses_pool for part in parts),
             requested=True,
             encoder_saw_labels=True,
-            inliers=teacher.inliers,
-            note=FROZEN_STAGE,
+            foreign_share=teacher.foreign_share,
             summary=training_summary(trainer, history) | {"share of the backbone tuned": round(self.config.share, 2)},
             previews=source.previews(),
             trainer=trainer,

@@ -10,13 +10,15 @@ from tailwise.methods.blocks.self_training import SelfTraining
 from tailwise.stats.calibration import fit_calibration
 from tailwise.stats.held_out import HeldOut
 from tailwise.stats.priors import alignment, normalise
-from tailwise.stats.quantifier import estimate_prevalence
+from tailwise.stats.quantifier import Quantifier
 from tailwise.stats.splits import Labels
 from tailwise.stats.strata import rank_in_class
+from tailwise.stats.top_classes import TopClasses
 
 PRIOR_ROWS = 5000  # of the pool, that its prior is estimated from
 ROUND_VALUES = 20_000_000  # probabilities stored for one round
-SPREAD = 1.0  # of the calibration's priors: a network that has memorised its labels is far from calibrated
+# Of the calibration's priors: a network that has memorised its labels is far from calibrated.
+SPREADS: dict[str, Any] = {"scale_spread": 1.0, "tau_spread": 2.0, "bias_spread": 0.7}
 SINKHORN_ROUNDS = 30
 
 
@@ -88,12 +90,17 @@ class Quota(SelfTraining):
     def _pool_prior(self, labels: Labels) -> Tensor:
         rows = np.flatnonzero(self.held_out_logits.any(1).cpu())
         held, pool = self.held_out_logits.cpu()[None, rows], self.pool_logits.cpu().flatten(0, 1)[None]
-        calibration = fit_calibration(
-            held, labels.take(rows), scale_spread=SPREAD, trained_counts=labels.counts, tau_spread=SPREAD
-        )
-        held_out = HeldOut(calibration(held).numpy(), labels.take(rows), rows, "cross-validation")
-        shares = estimate_prevalence(held_out, labels, calibration(pool).numpy()).share
-        prior = normalise(torch.from_numpy(shares).float() + 0.1 / pool.shape[1])
+        tested, class_weights = labels.take(rows), np.ones(labels.num_classes)
+        for _ in range(2):  # the second calibration leans towards the classes that the first finds common in the pool
+            calibration = fit_calibration(
+                held, tested, trained_counts=labels.counts, class_weights=class_weights, **SPREADS
+            )
+            held_out = HeldOut(calibration(held).numpy(), tested, rows, "cross-validation")
+            # With each class's bias fitted, the probabilities can be taken at their word.
+            quantifier = Quantifier(held_out, labels, sharpen=1, prior_groups=200)
+            shares = quantifier(TopClasses.of(calibration(pool).numpy())).share + 0.01 / labels.num_classes
+            class_weights = np.sqrt(shares / labels.counts)
+        prior = normalise(torch.from_numpy(shares).float())
         return _steadied(prior, self.task.counts) if self.config.steady else prior
 
     def refresh(self, run: Run) -> None:

@@ -10,6 +10,9 @@ from tailwise.core.progress import log, progress
 from tailwise.data.catalog import Catalog
 from tailwise.data.labels import some
 from tailwise.predictors.base import Predictor
+from tailwise.stats.calibration import softmax
+from tailwise.stats.outliers import CHUNK
+from tailwise.stats.prevalence import ImageSummaries
 
 MEMORY_CELLS = 2**26  # a larger array is kept on disk
 
@@ -18,34 +21,44 @@ MEMORY_CELLS = 2**26  # a larger array is kept on disk
 class ScoredImages:
     """Each array has a row for each row of the catalog."""
 
-    logits: np.ndarray
-    guesses: np.ndarray  # the likeliest classes
-    features: np.ndarray  # has no columns unless asked for
-    outlier_scores: np.ndarray
+    summaries: ImageSummaries
+    logits: np.ndarray  # these two have no columns unless they were asked for
+    features: np.ndarray
     readable: np.ndarray  # row numbers
     unreadable: dict[str, str]  # the reason for each image
+
+    def predictions(self, rows: np.ndarray, prior: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+        """The likeliest class of each row, and its probability."""
+        chunks = (softmax(self.logits[part], prior) for part in np.array_split(rows, len(rows) // CHUNK + 1))
+        best = [(chances.argmax(axis=1), chances.max(axis=1)) for chances in chunks]
+        guesses, confidences = map(np.concatenate, zip(*best, strict=True))
+        return guesses, confidences
 
     def warn_of_unreadable(self) -> None:
         if damaged := [f"{name}: {error}" for name, error in self.unreadable.items()]:
             log.warning("Left out, unreadable (%s):\n  %s", f"{len(damaged):,}", some(damaged, 5, "\n  "))
 
 
-def score_images(predictor: Predictor, catalog: Catalog, *, keep_features: bool = False) -> ScoredImages:
-    logits = _array(len(catalog), len(predictor.classes))
-    features = _array(len(catalog), predictor.network.head.in_features if keep_features else 0)
-    guesses, outlier_scores, errors = np.zeros(len(catalog), np.int64), np.zeros(len(catalog), np.float32), []
+def score_images(
+    predictor: Predictor, catalog: Catalog, *, keep_logits: bool = False, keep_features: bool = False
+) -> ScoredImages:
+    logits = _array(len(catalog), len(predictor.classes) * keep_logits)
+    features = _array(len(catalog), predictor.network.head.in_features * keep_features)
+    summaries, errors = [], []
     with progress("Looking at the images", len(catalog)) as bar:
         for batch in predictor.scores(catalog):
-            logits[batch.rows], outlier_scores[batch.rows] = batch.logits, batch.outlier_scores
-            features[batch.rows] = batch.features[:, : features.shape[1]]
-            guesses[batch.rows] = batch.logits.argmax(axis=1)
+            summaries.append(ImageSummaries.of(batch.features, batch.logits, batch.outlier_scores))
+            logits[batch.rows], features[batch.rows] = (
+                batch.logits[:, : logits.shape[1]],
+                batch.features[:, : features.shape[1]],
+            )
             errors += batch.errors
             bar.update(len(batch.rows))
     if all(errors):
         raise UserError(f"None of the images can be read. The first is {catalog.where(0)}: {errors[0]}.")
     unreadable = {catalog.where(row): error for row, error in enumerate(errors) if error}
     readable = np.flatnonzero([not error for error in errors])
-    return ScoredImages(logits, guesses, features, outlier_scores, readable, unreadable)
+    return ScoredImages(ImageSummaries.concat(summaries), logits, features, readable, unreadable)
 
 
 def _array(rows: int, columns: int) -> np.ndarray:

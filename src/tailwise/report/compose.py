@@ -14,20 +14,21 @@ from tailwise.data.labels import some
 from tailwise.data.sheets import write_csv
 from tailwise.learners.assessment import Assessment, PoolAssessment
 from tailwise.learners.selection import Selection
-from tailwise.report.caveats import CAVEATS
+from tailwise.report.caveats import CAVEATS, OTHER, SHIFTED
 from tailwise.report.curves import curves_of
 from tailwise.report.findings import save_findings, write_report
 from tailwise.report.page import percent
 from tailwise.report.thumbnails import encode, thumbnails
 from tailwise.stats.accuracy import main_confusions, wilson
 from tailwise.stats.calibration import softmax
+from tailwise.stats.comparison import Comparison
 from tailwise.stats.strata import stratified_sample
 
 GALLERY = 18
 SAMPLES = 12
 SKIPPED_SHOWN = 500
 THIN_EVIDENCE = 20  # tested images
-UNTESTED_POOL = "This mode does not test that. To find out, fit again without the pool, and compare on held-out images."
+UNTESTED_POOL = "This fit did not test that. To find out, fit again without the pool, and compare on held-out images."
 
 
 def compose_report(run: Path, selection: Selection, found: Assessment, summary: Mapping[str, Any]) -> None:
@@ -46,6 +47,12 @@ def compose_report(run: Path, selection: Selection, found: Assessment, summary: 
         "accuracy": accuracy and {"value": accuracy.balanced, "low": accuracy.low, "high": accuracy.high},
         "basis": _basis(found, selection.best.encoder_saw_labels),
         "pool_verdict": selection.verdict or (UNTESTED_POOL if len(dataset.pool) else "There were none."),
+        "pool_gain": _gain(selection.comparison),
+        "bursts": {
+            "count": selection.bursts.count,
+            "images": selection.bursts.images,
+            "text": selection.bursts.describe(),
+        },
         "recalls": _recalls(found),
         "confusions": _confusions(found),
         **_suspects(run, found),
@@ -59,8 +66,8 @@ def compose_report(run: Path, selection: Selection, found: Assessment, summary: 
         "summary": {name: f"{value:g}" if isinstance(value, float) else str(value) for name, value in summary.items()},
     }
     save_findings(run, findings)
-    if selection.verdict:
-        log.info("%s", selection.verdict)
+    for sentence in filter(None, (selection.bursts.describe(), selection.verdict)):
+        log.info("%s", sentence)
     if accuracy:
         figures = map(percent, (accuracy.balanced, accuracy.low, accuracy.high))
         log.info("Balanced accuracy %s (95%% interval %s to %s). %s", *figures, findings["basis"])
@@ -69,15 +76,23 @@ def compose_report(run: Path, selection: Selection, found: Assessment, summary: 
     write_report(run)
 
 
+def _gain(comparison: Comparison | None) -> dict[str, float] | None:
+    if comparison is None or np.isnan(comparison.margin):
+        return None
+    gain = comparison.with_pool - comparison.labels_only
+    return {"value": gain, "low": max(gain - comparison.margin, -1), "high": min(gain + comparison.margin, 1)}
+
+
 def _basis(found: Assessment, encoder_saw_labels: bool) -> str:
     if found.accuracy is None:
         cause = "The network has learned its labels by heart" if encoder_saw_labels else "No label could be held out"
         return f"{cause}, so they cannot test it. Fit with --val, or run tailwise eval on images that it has not seen."
     images = f"{found.accuracy.tested.sum():,}"
-    in_turn = f"Measured on {images} labeled images, each held out in turn."
+    in_turn = f"Measured on {images} labeled images, each held out in turn, and corrected for what that costs."
     return {
         "validation": f"Measured on {images} validation images.",
         "cross-validation": f"{in_turn} It holds for new images that resemble them.",
+        "trial": f"Measured on {images} labeled images that a shorter trial run never saw, and corrected for that.",
         "teacher": f"{in_turn} This is the model before tuning, as the tuned one has seen every label; --val tests it.",
     }[found.tested.source]
 
@@ -89,11 +104,8 @@ def _warnings(found: Assessment) -> list[str]:
         warnings.append("The evidence is too thin to score this model with any confidence. Label more images.")
     if accuracy and (untested := [classes[index] for index in np.flatnonzero(accuracy.tested == 0)]):
         warnings.append(f"Not tested, and so left out of the score: {some(untested, 8)}.")
-    if pool and pool.counts.apart:
-        warnings.append(
-            f"{percent(pool.outliers / pool.tally.sum())} of the pool is unlike anything labeled: perhaps a new class, "
-            "site or camera. The pool's mix sets most of these images apart, but they may still distort it."
-        )
+    if pool and pool.counts.shifted:
+        warnings.append(SHIFTED.replace("These images", "The pool's images"))
     if pool and pool.tally.sum() >= 20 * len(classes) and not pool.tally.all():
         never = [classes[index] for index in np.flatnonzero(pool.tally == 0)]
         warnings.append(f"Never predicted in the pool, so either absent or not learned: {some(never, 8)}.")
@@ -150,7 +162,8 @@ def _suspects(run: Path, found: Assessment) -> dict[str, Any]:
 
 def _pool(found: Assessment, pool: PoolAssessment) -> dict[str, Any]:
     dataset, labels, size = found.features.images, found.features.labels, int(pool.tally.sum())
-    columns = {"labeled": labels.counts / len(labels), "tally": pool.tally / size, **vars(pool.counts.prevalence)}
+    shares = {"labeled": np.append(labels.counts / len(labels), 0), "tally": np.append(pool.tally / size, 0)}
+    columns, names = shares | vars(pool.counts.prevalence), [*dataset.classes, OTHER]
     picked = dataset.pool.take(list(pool.suggestions))
     if len(set(dataset.pool.sources)) > 1:  # two pools may use the same names
         picked.names = [picked.where(row) for row in range(len(picked))]
@@ -158,8 +171,8 @@ def _pool(found: Assessment, pool: PoolAssessment) -> dict[str, Any]:
     how = "corrected for the model's errors" if len(found.errors) else "without correction"
     return {
         "mix": [
-            {"name": dataset.classes[index], **{key: float(column[index]) for key, column in columns.items()}}
-            for index in np.argsort(-columns["share"], kind="stable")
+            {"name": names[index], **{key: float(column[index]) for key, column in columns.items()}}
+            for index in np.argsort(-columns["share"][: len(dataset.classes) + pool.counts.has_other], kind="stable")
         ],
         "mix_basis": f"Estimated from {source}, {how}.",
         "suggestions": thumbnails(picked, range(len(picked)), list(pool.suggestions.values()), dataset.decoding),

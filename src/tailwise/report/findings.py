@@ -1,6 +1,7 @@
 """A fit's findings, stored with their thumbnails so that the report can be written again without the images."""
 
 import base64
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from tailwise.core.run_files import FINDINGS, REPORT
 from tailwise.core.stored import reading, require_version
 from tailwise.report.page import render_page
 
-VERSION = 1
+VERSION = 2
 
 
 def save_findings(run: Path, findings: Mapping[str, Any]) -> None:
@@ -23,7 +24,37 @@ def load_findings(run: Path) -> dict[str, Any]:
     with reading(run / FINDINGS, f"{run} holds no finished run."):
         findings = read_json(run / FINDINGS)
         require_version(run / FINDINGS, findings["version"], VERSION)
-    return findings
+        return _from_version_1(findings) if findings["version"] == 1 else findings
+
+
+def _from_version_1(findings: dict[str, Any]) -> dict[str, Any]:
+    """It looked for no bursts, and gave the pool's gain only in words."""
+    gain = None
+    if stated := re.search(r"a change of (\S+) ± (\S+) points", findings["pool_verdict"]):
+        value, margin = (float(points) / 100 for points in stated.groups())
+        gain = {"value": value, "low": value - margin, "high": value + margin}
+    return findings | {"pool_gain": gain, "bursts": {"count": 0, "images": 0, "text": ""}}
+
+
+def stated_figures(run: Path) -> dict[str, Any]:
+    """What a fit states about itself, without the pictures."""
+    findings = load_findings(run)
+    kept = (
+        "pool_gain",
+        "basis",
+        "pool_verdict",
+        "labeled_images",
+        "pool_images",
+        "bursts",
+        "recalls",
+        "warnings",
+        "summary",
+    )
+    return {
+        "balanced_accuracy": findings["accuracy"],
+        **{key: findings[key] for key in kept},
+        "pool_mix": findings["mix"],
+    }
 
 
 def write_report(run: Path, *, force: bool = False) -> Path:

@@ -14,7 +14,7 @@ from tailwise.core import VERSION, ranks
 from tailwise.core.errors import UserError
 from tailwise.core.files import read_json, remove_partials, write_json
 from tailwise.core.options import model_title
-from tailwise.core.run_files import CHECKPOINT, METRICS, RECORD, RECORD_VERSION, WEIGHTS
+from tailwise.core.run_files import CHECKPOINT, METRICS, RECORD, RECORD_VERSION, TRIALS, WEIGHTS
 from tailwise.core.stored import require_version
 
 LOCK = ".tailwise.lock"
@@ -61,7 +61,10 @@ class RunFolder:
             lock.release()
 
     def _holds_work(self) -> bool:
-        return any((self.path / name).exists() for name in (CHECKPOINT, WEIGHTS))
+        return any(
+            (self.path / name).exists()
+            for name in (CHECKPOINT, WEIGHTS, *(f"{trial}/{CHECKPOINT}" for trial in TRIALS))
+        )
 
     def _take_up(self, record: dict[str, Any], resume: bool) -> None:
         if record.get("finished") or self._holds_work():
@@ -71,6 +74,7 @@ class RunFolder:
             self.record = record
 
     def _remove(self) -> None:
+        self._remove_trials()
         for name in (RECORD, METRICS, LOCK):
             (self.path / name).unlink(missing_ok=True)
         if not any(self.path.iterdir()):
@@ -103,6 +107,15 @@ class RunFolder:
         self._write(self.record | {"summary": summary, "finished": True})
         if ranks.rank() == 0:
             (self.path / CHECKPOINT).unlink(missing_ok=True)
+            self._remove_trials()
+
+    def _remove_trials(self) -> None:
+        for folder in filter(Path.is_dir, map(self.path.joinpath, TRIALS)):
+            remove_partials(folder)
+            for name in (CHECKPOINT, METRICS):
+                (folder / name).unlink(missing_ok=True)
+            if not any(folder.iterdir()):
+                folder.rmdir()
 
     def _write(self, record: dict[str, Any]) -> None:
         self.record = record

@@ -22,6 +22,7 @@ _LABEL_COLUMNS = ("classes", "groups", "active")
 class LabeledSet:
     labels: Labels  # that the model learned from
     features: np.ndarray
+    encoder_saw_labels: bool
     keys: np.ndarray  # hashes of the files' bytes
     val_keys: np.ndarray
     val_classes: np.ndarray
@@ -36,6 +37,7 @@ class LabeledSet:
 
     def save(self, run: Path, model_checksum: str) -> None:
         about = {"version": VERSION, "model_sha256": model_checksum, "source": self.errors.source}
+        about["encoder_saw_labels"] = self.encoder_saw_labels
         arrays: dict[str, Any] = {name: getattr(self, name) for name in _ARRAYS}
         arrays |= {"about": json.dumps(about), "errors.logits": self.errors.logits, "errors.rows": self.errors.rows}
         for part, labels in {"labels": self.labels, "errors": self.errors.labels}.items():
@@ -51,4 +53,5 @@ class LabeledSet:
             for part in ("labels", "errors")
         )
         errors = HeldOut(logits, tested, stored["errors.rows"], about["source"])
-        return cls(labels=labels, errors=errors, **{name: stored[name] for name in _ARRAYS})
+        arrays = {name: stored[name] for name in _ARRAYS}
+        return cls(labels=labels, errors=errors, encoder_saw_labels=about["encoder_saw_labels"], **arrays)

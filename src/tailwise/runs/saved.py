@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from tailwise.predictors.base import Predictor
 from tailwise.predictors.storage import load_predictor
 from tailwise.runs.labeled_set import VERSION, LabeledSet
 from tailwise.runs.version1 import migrate
+from tailwise.stats.prevalence import SetCounter
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,14 @@ class SavedRun:
         if self.labeled is None:
             raise UserError(f"{self.path} lacks {EVIDENCE}, which this needs. Copy the whole run folder.")
         return self.labeled
+
+    @cached_property
+    def counter(self) -> SetCounter:
+        labeled, detector = self.require_labeled(), self.predictor.detector
+        assert detector is not None
+        return SetCounter(
+            labeled.errors, labeled.labels, None if labeled.encoder_saw_labels else labeled.features, detector
+        )
 
 
 def open_run(folder: Path, device: torch.device) -> SavedRun:

@@ -33,6 +33,7 @@ def migrate(
     labeled = LabeledSet(
         labels=labels,
         features=features,
+        encoder_saw_labels=about["memorised"],
         keys=stored["labeled.keys"],
         val_keys=stored.get("val.keys", np.zeros(0, np.uint64)),
         val_classes=validation.labels.classes,

@@ -6,10 +6,14 @@ import numpy as np
 
 from tailwise.stats.calibration import softmax
 from tailwise.stats.held_out import HeldOut
-from tailwise.stats.splits import FOLDS
+from tailwise.stats.splits import FOLDS, Labels
+from tailwise.stats.top_classes import TopClasses
 
 Z95 = 1.959964
-LEARNING_POWER = 0.25  # with few labels, a class's error falls about as this power of their number
+# A class's error falls as a power of its groups of labels and of the training steps: this, times the mean recall.
+LEARNING_POWER = 0.25
+ROUGHNESS = 0.1  # times the root of the error: how far the corrections may be off themselves
+POOL_SAY, POOL_IMAGES = 0.4, 5.0  # the most weight of the recall that the pool implies, and the images that earn half
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,11 @@ def wilson(rate: np.ndarray | float, trials: np.ndarray | float) -> tuple[np.nda
     return np.clip((centre - reach) / (1 + pull), 0, 1), np.clip((centre + reach) / (1 + pull), 0, 1)
 
 
+def effective_size(weights: np.ndarray) -> float:
+    """Kish's: how many rows of equal weight these are worth."""
+    return float(weights.sum() ** 2 / np.square(weights).sum())
+
+
 def design_effect(residuals: np.ndarray, groups: np.ndarray) -> float:
     """How many images it takes to be worth one independent image, when those of a group go wrong together."""
     alone = float(np.square(residuals).sum())
@@ -37,25 +46,29 @@ def design_effect(residuals: np.ndarray, groups: np.ndarray) -> float:
     return max(1.0, float(together) / alone) if alone else 1.0
 
 
-def measure_accuracy(held_out: HeldOut) -> Accuracy | None:
+def measure_accuracy(held_out: HeldOut, trained: Labels, pool: TopClasses | None = None) -> Accuracy | None:
+    """The saved model's, which learned from all of `trained`. `pool` has its posteriors for images like the labels."""
     held_out = held_out.iid()
     if not len(held_out):
         return None
     labels, correct = held_out.labels, held_out.correct
     tested, right = labels.counts, labels.take(correct).counts
     recall = right / np.maximum(tested, 1)
-    balanced = float(recall[tested > 0].mean())
     weights = 1 / tested[labels.classes]
     # A rare class's image counts for more in a mean of recalls, so the sample is worth fewer images than it holds.
-    effective_size = weights.sum() ** 2 / np.square(weights).sum()
-    effective_size /= design_effect(weights * (correct - recall[labels.classes]), labels.groups)
-    low, high = wilson(balanced, effective_size)
-    if (
-        held_out.source != "validation"
-    ):  # the final model also learns from a fold's labels, of which there is one at least
-        trained_share = 1 - np.maximum(1 / tested[tested > 0].clip(2), 1 / FOLDS)
-        high = np.minimum(high + np.mean((1 - recall[tested > 0]) * (1 - trained_share**LEARNING_POWER)), 1)
-    return Accuracy(balanced, float(low), float(high), tested, right)
+    size = effective_size(weights) / design_effect(weights * (correct - recall[labels.classes]), labels.groups)
+    if held_out.source != "validation":  # a fold takes a fifth of a class, and half of one with two groups
+        trained_share = 1 - 1 / trained.group_counts.clip(2, FOLDS)
+        recall = 1 - (1 - recall) * (held_out.effort * trained_share) ** (LEARNING_POWER * recall[tested > 0].mean())
+    if pool is not None:  # a few labels measure a class roughly, and the model's calibrated confidence is a second look
+        members = pool.totals(pool.likelihoods)
+        implied = np.bincount(pool.guesses, pool.likelihoods[:, 0], pool.num_classes) / members.clip(1e-9)
+        recall += POOL_SAY * members / (members + POOL_IMAGES) * (implied - recall)
+    balanced = float(recall[tested > 0].mean())
+    low, high = wilson(balanced, size)
+    rough = 0 if held_out.source == "validation" else ROUGHNESS * np.sqrt(1 - balanced)
+    low, high = balanced - np.hypot(balanced - low, rough), balanced + np.hypot(high - balanced, rough)
+    return Accuracy(balanced, float(max(low, 0)), float(min(high, 1)), tested, right)
 
 
 def main_confusions(held_out: HeldOut, limit: int) -> list[tuple[int, int, np.ndarray]]:

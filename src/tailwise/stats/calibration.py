@@ -48,25 +48,32 @@ def fit_calibration(
     scale_spread: float = TEMPERATURE_SPREAD,
     trained_counts: np.ndarray | None = None,
     tau_spread: float = 0.0,
+    bias_spread: float = 0.0,
+    class_weights: np.ndarray | None = None,
 ) -> Calibration:
     """The calibration that best explains `labels`, for equal classes, from held-out [heads, rows, classes] logits.
 
     With few rows the weights stay near `usual`. Given the `trained_counts` of the classes, it also subtracts a
-    multiple τ of their logarithm, as rare classes are memorised and then missed.
+    multiple τ of their logarithm, as rare classes are memorised and then missed. With a `bias_spread`, each class
+    also gets a shift of its own. `class_weights` are those of `Labels.weights`.
     """
     log_counts = torch.zeros(labels.num_classes) if trained_counts is None else torch.tensor(trained_counts).log()
     own_spread = HEAD_SPREAD if len(usual) > 1 else 0.0
 
     def calibration(point: Tensor) -> Calibration:
         """`point` is in standard deviations of the priors."""
-        scales = (scale_spread * point[0] + own_spread * point[2:]).clamp(-8, 8).exp()
-        return Calibration(scales * torch.tensor(usual), tau_spread * point[1] * (log_counts.mean() - log_counts))
+        scale, tau, own, biases = point.split([1, 1, len(usual), labels.num_classes])
+        weights = (scale_spread * scale + own_spread * own).clamp(-8, 8).exp() * torch.tensor(usual)
+        return Calibration(weights, tau_spread * tau * (log_counts.mean() - log_counts) + bias_spread * biases)
 
-    best = np.zeros(2 + len(usual))
+    best = np.zeros(2 + len(usual) + labels.num_classes)
     rows = np.random.default_rng(0).permutation(np.flatnonzero(~labels.active))[: MAX_CELLS // labels.num_classes]
     if len(rows):
         logits, labels = logits[:, rows], labels.take(rows)
-        weights, classes = torch.tensor(labels.balancing_weights(), dtype=torch.float32), torch.tensor(labels.classes)
+        weights, classes = (
+            torch.tensor(labels.weights(class_weights), dtype=torch.float32),
+            torch.tensor(labels.classes),
+        )
         say = torch.bincount(classes, weights, labels.num_classes)
         log_prior = torch.where(say > 0, say, say[say > 0].min()).log()  # the weighted rows are not quite balanced
 
@@ -77,6 +84,9 @@ def fit_calibration(
             total = point @ point / 2 - weights @ (own + LABEL_NOISE / labels.num_classes).log()
             return total.item(), torch.autograd.grad(total, point)[0].double().numpy()
 
+        # Far from calibrated, the floor flattens the loss, so the search starts from the best of a few scales.
+        starts = [np.r_[log_scale / scale_spread, best[1:]] for log_scale in (-3, -2, -1, 0, 1)]
+        best = min(starts, key=lambda start: loss(start)[0])
         best = scipy.optimize.minimize(loss, best, jac=True, method="L-BFGS-B", options={"ftol": 1e-5}).x
     return calibration(torch.tensor(best, dtype=torch.float32))
 
@@ -91,16 +101,16 @@ def calibrate(
 ) -> tuple[float, HeldOut]:
     """A model's temperature, and calibrated predictions that behave like its own on new images.
 
-    With only a teacher's predictions to go by, the model's `new_logits` are made as confident as those.
+    With only borrowed predictions to go by, the model's `new_logits` are made as confident as those.
     """
-    errors = (validation if held_out.source == "teacher" and len(validation) else held_out + validation).iid()
-    if errors.basis != "teacher":
+    errors = (validation if held_out.borrowed and len(validation.iid()) else held_out + validation.iid()).iid()
+    if not (errors.borrowed and len(errors)):
         temperature = known_temperature or fit_temperature(errors)
         return temperature, errors.cooled(temperature)
-    teachers = fit_temperature(errors)
-    errors = errors.cooled(teachers)
+    lenders = fit_temperature(errors)
+    errors = errors.cooled(lenders)
     return known_temperature or (
-        _matching_temperature(new_logits, errors.logits) if len(new_logits) else teachers
+        _matching_temperature(new_logits, errors.logits) if len(new_logits) else lenders
     ), errors
 
 

@@ -4,17 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tailwise.stats.accuracy import Z95, design_effect
+from tailwise.stats.accuracy import Z95, design_effect, effective_size
 from tailwise.stats.calibration import softmax
 from tailwise.stats.held_out import HeldOut
 
-MIN_ROWS = 20  # fewer held-out images support no figure at all
+MIN_ROWS = 20  # fewer held-out images never show that one model is better
 DOUBT = 1.0  # standard errors by which the labels alone must lead before the pool is set aside
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """Balanced accuracies from 0 to 1; NaN if too few images could be held out."""
+    """Balanced accuracies from 0 to 1; NaN if no image could be held out."""
 
     labels_only: float
     with_pool: float
@@ -29,16 +29,14 @@ def compare(labels_only: HeldOut, with_pool: HeldOut) -> Comparison:
     if not len(labels):
         return Comparison(np.nan, np.nan, np.nan, prefers_pool=False)
     briers = [np.square(softmax(each.logits) - labels.one_hot()).sum(1) for each in (labels_only, with_pool)]
-    lead, error = _mean_and_error(briers[1] - briers[0], labels.balancing_weights(), labels.groups)
+    lead, error = _mean_and_error(briers[1] - briers[0], labels.weights(), labels.groups)
     prefers_pool = lead <= DOUBT * error
-    if len(labels) < MIN_ROWS:
-        return Comparison(np.nan, np.nan, np.nan, prefers_pool)
     weights = 1 / labels.counts[labels.classes]
     _, error = _mean_and_error(1.0 * with_pool.correct - labels_only.correct, weights, labels.groups)
     # As if one more image had gone each way: two models that agree on a few images are not known to be equal.
-    error = np.sqrt(error**2 + 2 * (np.square(weights).sum() / weights.sum() ** 2) ** 2)
+    error = np.sqrt(error**2 + 2 / effective_size(weights) ** 2)
     alone, together = (float(np.average(each.correct, weights=weights)) for each in (labels_only, with_pool))
-    margin = float(Z95 * error)
+    margin = max(float(Z95 * error), abs(together - alone) * (len(labels) < MIN_ROWS))
     return Comparison(alone, together, margin, together > alone if abs(together - alone) > margin else prefers_pool)
 
 

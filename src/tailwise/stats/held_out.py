@@ -7,8 +7,8 @@ import numpy as np
 
 from tailwise.stats.splits import Labels
 
-# `teacher`: the cross-validation of the model that this one started from, as it has seen every label itself.
-Provenance = Literal["cross-validation", "validation", "teacher"]
+# A network has seen every label, so it borrows those of a shorter `trial` run, or else of its `teacher`.
+Provenance = Literal["cross-validation", "validation", "trial", "teacher"]
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,7 @@ class HeldOut:
     labels: Labels
     rows: np.ndarray  # among the labeled or the validation images
     source: Provenance
+    effort: float = 1.0  # the training behind these predictions, as a share of the saved model's
 
     @classmethod
     def none(cls, labels: Labels) -> "HeldOut":
@@ -31,7 +32,7 @@ class HeldOut:
         return HeldOut(logits, self.labels + other.labels, rows, other.source if len(other) else self.source)
 
     def take(self, chosen: np.ndarray) -> "HeldOut":
-        return HeldOut(self.logits[chosen], self.labels.take(chosen), self.rows[chosen], self.source)
+        return replace(self, logits=self.logits[chosen], labels=self.labels.take(chosen), rows=self.rows[chosen])
 
     def iid(self) -> "HeldOut":
         """The rows to measure with. Actively sampled ones were picked for being hard, and would understate accuracy."""
@@ -39,6 +40,10 @@ class HeldOut:
 
     def cooled(self, temperature: float) -> "HeldOut":
         return replace(self, logits=self.logits / np.float32(temperature))
+
+    @property
+    def borrowed(self) -> bool:
+        return self.source in ("trial", "teacher")
 
     @property
     def basis(self) -> Provenance | None:

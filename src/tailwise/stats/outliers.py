@@ -39,9 +39,17 @@ class OutlierDetector:
 
     @classmethod
     def fit(
-        cls, features: np.ndarray, labels: Labels, val: np.ndarray = NO_ROWS, pool: np.ndarray = NO_ROWS
+        cls,
+        features: np.ndarray,
+        labels: Labels,
+        val: np.ndarray = NO_ROWS,
+        pool: np.ndarray = NO_ROWS,
+        foreign_share: float = 0.0,
     ) -> "OutlierDetector":
-        """Give `pool` if the encoder saw the labels: they then huddle closer than new images do."""
+        """Labels that the encoder saw huddle closer than new images do, so give it some of those: `val` or `pool`.
+
+        `foreign_share` is how much of the pool another model took for images of no known class.
+        """
         sampled = rank_in_class(labels.classes, np.random.default_rng(0).random(len(labels))) < CLASS_SAMPLE
         classes = [np.flatnonzero(sampled & (labels.classes == index)) for index in range(labels.num_classes)]
         members = [directions(features[rows]) for rows in classes]
@@ -62,8 +70,10 @@ class OutlierDetector:
             # Rare classes lie farther from their centres, and may be common in the next folder.
             weights.append(np.full(usable.sum(), max(len(rows), 1) ** -0.5))
         samples = [(np.concatenate(distances), np.concatenate(weights))]
-        for new in (nearest_distances(val, centres), _main_mode(nearest_distances(pool, centres))):
-            samples.append((new, np.ones(len(new))))
+        new = nearest_distances(val, centres)
+        if len(new) < MIN_EXAMPLES:
+            new = _main_mode(np.sort(nearest_distances(pool, centres))[: round(len(pool) * (1 - foreign_share))])
+        samples.append((new, np.ones(len(new))))
         limits = [_upper_limit(*sample) for sample in samples if len(sample[0]) >= MIN_EXAMPLES]
         return cls(centres, max(limits, default=None), near_copy, len(labels))
 
@@ -86,8 +96,8 @@ class OutlierDetector:
 
 
 def _main_mode(distances: np.ndarray) -> np.ndarray:
-    """A pool's distances without those of an unknown class, by clipping from the nearest half outwards."""
-    lengths = np.sqrt(np.sort(distances).clip(0))  # Euclidean, and so close to normal
+    """A pool's sorted distances without those of an unknown class, by clipping from the nearest half outwards."""
+    lengths = np.sqrt(distances.clip(0))  # Euclidean, and so close to normal
     kept, wider = 0, (len(lengths) + 1) // 2
     while wider > kept:
         kept = wider

@@ -1,95 +1,63 @@
-"""The posterior of the class prevalence, given a noisy linear measurement of it and a mixture as its prior.
+"""From a likelihood for each class's share to an estimate and an interval.
 
-The measurement is `observed = confusion @ shares + noise`. Each component is log-normal in every share. The data
-weigh the components, so the estimate leans on the labels' prior only as far as the pool agrees with it. Expectation
-propagation (Minka, 2001) gives each share's marginal: the other classes are summarised by a Gaussian, and the class
-itself is integrated on a grid, which keeps shares at or above zero and intervals lopsided where they should be.
+The prior is log-normal, with a spread that is learned from all the classes, and allows for one that is absent or out of
+line. Each share is integrated on a grid, which keeps it at or above zero and its interval lopsided where it should be.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-import scipy
+import torch
 
-ROUNDS = 6
-STEP = 0.7
-ABSENT = 0.01  # prior chance that a class is not there at all
-OUTLIER = 0.04  # prior chance that a class ignores the shape of the rest, as in a bloom
-OUTLIER_SPREAD = 2.5
+from tailwise.stats.calibration import softmax
 
-
-@dataclass(frozen=True)
-class PriorMixture:
-    """Rows are components and columns are classes."""
-
-    centres: np.ndarray
-    spreads: np.ndarray  # standard deviations of the log share
+SPREADS = (0.4, 0.8, 1.3, 1.8, 2.4)  # standard deviations of the log shares, from nearly even to a thousand to one
+ABSENT = 0.02  # prior chance that a class is not there at all
+OUT_OF_LINE, OUT_OF_LINE_SPREAD = 0.05, 2.5  # and that it ignores the rest, as in a bloom
+PLAUSIBLE = 0.26  # of the greatest likelihood: where a one-sided test at 5% rejects
 
 
 @dataclass(frozen=True)
 class Prevalence:
     share: np.ndarray
-    low: np.ndarray
+    low: np.ndarray  # of a 95% interval
     high: np.ndarray
+
+    @classmethod
+    def around(cls, share: np.ndarray, low: np.ndarray, high: np.ndarray) -> "Prevalence":
+        return cls(share, np.clip(low, 0, share), np.clip(high, share, 1))
 
 
 def infer_prevalence(
-    observed: np.ndarray, confusion: np.ndarray, noise: Callable[[np.ndarray], np.ndarray], mixture: PriorMixture
+    likelihood: Callable[[np.ndarray], np.ndarray], peak: np.ndarray, width: np.ndarray, centres: list[np.ndarray]
 ) -> Prevalence:
-    """`noise` maps shares to the covariance of the measurement."""
-    mean = observed + 1e-9
-    site_precision = 1 / np.square(mean + 1 / len(mean))
-    site_shift = site_precision * mean
-    belief = np.full(len(mixture.centres), 1 / len(mixture.centres))
-    for round_ in range(ROUNDS):
-        if round_ % 2 == 0:
-            whitened = np.linalg.solve(noise(mean), confusion)
-            precision, shift = confusion.T @ whitened + 1e8, whitened.T @ observed + 1e8  # shares sum to one
-        covariance = np.linalg.inv(precision + np.diag(site_precision))
-        variance = np.diag(covariance)
-        outer_precision = np.maximum(1 / variance - site_precision, 1e-2)
-        outer_mean = (covariance @ (shift + site_shift) / variance - site_shift) / outer_precision
-        edges, mass, belief = _marginals(outer_mean, outer_precision**-0.5, mixture, int(belief.argmax()))
-        middles, widths = (edges[:, 1:] + edges[:, :-1]) / 2, np.diff(edges)
-        mean = (mass * middles).sum(axis=1)
-        variance = (mass * (np.square(middles - mean[:, None]) + np.square(widths) / 12)).sum(axis=1) + 1e-16
-        target = np.maximum(1 / variance - outer_precision, 0.01 * outer_precision)
-        site_shift += STEP * (mean * (target + outer_precision) - outer_mean * outer_precision - site_shift)
-        site_precision += STEP * (target - site_precision)
-    low, median, high = (_quantile(edges, mass, level) for level in (0.025, 0.5, 0.975))
-    # Medians make the least absolute error. What they lack of a total of one goes to the least certain classes.
-    slack = high - median if median.sum() < 1 else median - low
-    share = np.maximum(median + (1 - median.sum()) * (slack + 1e-12) / (slack + 1e-12).sum(), 0)
-    share /= share.sum()
-    return Prevalence(share, np.minimum(low, share), np.maximum(high, share))
-
-
-def _marginals(
-    mean: np.ndarray, deviation: np.ndarray, mixture: PriorMixture, favourite: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Bin edges and posterior mass for each class, and the weight of each component. The first bin is exactly zero."""
-    log_medians = np.log(mixture.centres) - np.square(mixture.spreads) / 2
-    steps = np.linspace(-1, 1, 25)
-    grids = [
-        np.zeros((len(mean), 2)),
-        np.tile(np.geomspace(1e-3 / len(mean), 1, 32), (len(mean), 1)),
-        np.clip(mean, 0, 1)[:, None] + 4.5 * deviation[:, None] * steps,
-        np.exp(log_medians[favourite, :, None] + 3 * mixture.spreads[favourite, :, None] * steps[::2]),
-    ]
-    edges = np.sort(np.clip(np.concatenate(grids, axis=1), 0, 1))
+    """`likelihood` takes [classes, points] shares; its `peak` and `width` place the grid. `centres` are the priors'."""
+    classes = len(peak)
+    everywhere = np.tile([0, 0, *np.geomspace(1e-3 / classes, 1, 48)], (classes, 1))  # the first bin is exactly zero
+    nearby = peak[:, None] + 4 * width[:, None] * np.linspace(-1, 1, 33)
+    edges = np.sort(np.concatenate([everywhere, nearby], axis=1).clip(0, 1))
     log_edges = np.log(edges + 1e-300)
-    distances = np.square(((edges[:, 1:] + edges[:, :-1]) / 2 - mean[:, None]) / deviation[:, None])
-    likelihood = np.exp((distances.min(axis=1, keepdims=True) - distances) / 2)
-    anywhere = OUTLIER * np.diff(scipy.special.ndtr((log_edges + np.log(len(mean)) + 1) / OUTLIER_SPREAD))
-    anywhere[:, 0] = ABSENT
-    shaped = np.diff(scipy.special.ndtr((log_edges - log_medians[..., None]) / mixture.spreads[..., None]))
-    mass = ((1 - OUTLIER - ABSENT) * shaped + anywhere) * likelihood
-    fit = mass.sum(axis=2) + 1e-300
-    belief = scipy.special.softmax(np.log(fit).sum(axis=1))
-    return edges, np.einsum("gk,gkb->kb", belief[:, None] / fit, mass), belief
 
+    def log_normal(means: np.ndarray, spread: float) -> np.ndarray:
+        scores = torch.from_numpy((log_edges - np.log(means)[:, None]) / spread + spread / 2)
+        return np.diff(torch.special.ndtr(scores).numpy())  # SciPy's would slow the start of `predict`
 
-def _quantile(edges: np.ndarray, mass: np.ndarray, level: float) -> np.ndarray:
+    exceptions = OUT_OF_LINE * log_normal(np.full(classes, 8 / classes), OUT_OF_LINE_SPREAD)
+    exceptions[:, 0] = ABSENT
+    priors = np.array([log_normal(centre / centre.sum(), spread) for centre in centres for spread in SPREADS])
+    fits = likelihood((edges[:, 1:] + edges[:, :-1]) / 2)
+    masses = ((1 - OUT_OF_LINE - ABSENT) * priors + exceptions) * fits
+    evidence = masses.sum(axis=2) + 1e-300
+    belief = softmax(np.log(evidence).sum(axis=1)[None])[0]
+    mass = np.einsum("pc,pcb->cb", belief[:, None] / evidence, masses)
     below = np.cumsum(mass, axis=1) - mass
-    return (np.diff(edges) * np.clip((level - below) / (mass + 1e-300), 0, 1)).sum(axis=1)
+    low, median, high = (
+        (np.diff(edges) * np.clip((level - below) / (mass + 1e-300), 0, 1)).sum(axis=1) for level in (0.025, 0.5, 0.975)
+    )
+    # Medians make the least absolute error. What they lack of a total of one goes to the least certain classes.
+    slack = 1e-12 + (high - median if median.sum() < 1 else median - low)
+    share = np.maximum(median + (1 - median.sum()) * slack / slack.sum(), 0)
+    # The prior alone must not rule out that a class is absent, or is all there is.
+    plausible = fits >= PLAUSIBLE * fits.max(axis=1, keepdims=True)
+    return Prevalence.around(share / share.sum(), low * ~plausible[:, 0], np.maximum(high, plausible[:, -1]))

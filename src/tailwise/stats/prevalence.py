@@ -1,73 +1,99 @@
-"""From the predictions for a set of images to its counts: known labels, outliers and subsets."""
+"""From the predictions for a set of images to its counts, allowing for labels and for images of no known class."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from tailwise.stats.accuracy import Z95
 from tailwise.stats.held_out import HeldOut
-from tailwise.stats.outliers import CHUNK, OutlierDetector
+from tailwise.stats.outliers import OutlierDetector
 from tailwise.stats.posterior import Prevalence
 from tailwise.stats.quantifier import Quantifier
+from tailwise.stats.shift import ShiftTest, sketch
 from tailwise.stats.splits import Labels
+from tailwise.stats.top_classes import TopClasses
 
-FEW_IMAGES = 100  # plus one for each class: up to here, judging image by image does better than the mean vote
-MODEL_CELLS = 10_000_000  # logits that the model of errors is fitted on; every image is counted
+# An unknown class is seldom flagged whole, and moves the mean by about its share of the spread within a class.
+HIDDEN_PER_OUTLIER, HIDDEN_PER_SHIFT = 2.5, 4.0
 
 
 @dataclass(frozen=True)
 class Counts:
-    prevalence: Prevalence
-    images: float  # what the shares are shares of
-    apart: float  # unfamiliar images that were left out of them
+    prevalence: Prevalence  # of each class, and last of the images of none
+    images: int  # what the shares are shares of
+    shifted: bool = False  # the images are no mixture of the labeled classes, so the intervals were widened
+
+    @property
+    def has_other(self) -> bool:
+        return self.shifted or bool(self.prevalence.share[-1] > 0)
 
     def prior(self) -> np.ndarray:
-        """The shares as a prior for single images, which rules no class out."""
-        counts = self.prevalence.share * self.images + 0.5
+        """The known classes' shares as a prior for single images, which rules no class out."""
+        counts = self.prevalence.share[:-1] * self.images + 0.5
         return counts / counts.sum()
+
+    def with_known(self, known: np.ndarray) -> "Counts":
+        """These counts, and for each class that many more images that have a label."""
+        found, known = self.prevalence, np.append(known, 0)
+        # True counts are whole numbers, which matters in a small folder.
+        low, high = (
+            np.floor(found.low * self.images + 0.25),
+            np.ceil(found.high * self.images - 0.25 * (self.images > 1)),
+        )
+        total = self.images + int(known.sum())
+        shares = ((counts + known) / total for counts in (found.share * self.images, low, high))
+        return Counts(Prevalence.around(*shares), total, self.shifted)
+
+    def as_sample_of(self, population: int) -> "Counts":
+        """With intervals for all of a larger set, from which these images were drawn at random."""
+        found = self.prevalence
+        sampling = Z95**2 * (1 / self.images - 1 / population)
+        down = np.sqrt(np.square(found.share - found.low) + sampling * found.low * (1 - found.low))
+        up = np.sqrt(np.square(found.high - found.share) + sampling * (found.high * (1 - found.high) + sampling))
+        up[-1] *= self.has_other
+        return Counts(Prevalence.around(found.share, found.share - down, found.share + up), population, self.shifted)
+
+
+class ImageSummaries(NamedTuple):
+    """All that counting needs of each image, in a few hundred bytes."""
+
+    top: TopClasses
+    outlier_scores: np.ndarray
+    sketches: np.ndarray
+
+    @classmethod
+    def of(cls, features: np.ndarray, logits: np.ndarray, outlier_scores: np.ndarray) -> "ImageSummaries":
+        return cls(TopClasses.of(logits), outlier_scores, sketch(features))
+
+    @classmethod
+    def concat(cls, parts: Sequence["ImageSummaries"]) -> "ImageSummaries":
+        columns = ((part.top.classes, part.top.likelihoods, part.outlier_scores, part.sketches) for part in parts)
+        classes, likelihoods, outlier_scores, sketches = map(np.concatenate, zip(*columns, strict=True))
+        return cls(TopClasses(classes, likelihoods, parts[0].top.num_classes), outlier_scores, sketches)
+
+    def take(self, rows: np.ndarray) -> "ImageSummaries":
+        return ImageSummaries(self.top.take(rows), self.outlier_scores[rows], self.sketches[rows])
 
 
 class SetCounter:
-    """Counts `rows` of one set of images, and any part of them. `logits` may be memory-mapped."""
+    """Give no `features` of the labels if the encoder saw them: their means are then unlike any other images'."""
 
-    def __init__(
-        self,
-        held_out: HeldOut,
-        labels: Labels,
-        detector: OutlierDetector,
-        logits: np.ndarray,
-        outlier_scores: np.ndarray,
-        known: np.ndarray,  # each image's label, or -1
-        rows: np.ndarray,
-    ) -> None:
-        self.detector, self.logits, self.outlier_scores, self.known = detector, logits, outlier_scores, known
-        self.classes = labels.num_classes
-        unknown = rows[known[rows] < 0]
-        sample = np.sort(np.random.default_rng(0).permutation(unknown)[: MODEL_CELLS // self.classes])
-        weights = detector.inlier_weights(outlier_scores[sample])
-        self.quantifier = Quantifier(held_out, labels, logits[sample], weights / weights.max(initial=1e-9))
-        self.whole = self._take(rows, None)
+    def __init__(self, errors: HeldOut, labels: Labels, features: np.ndarray | None, detector: OutlierDetector) -> None:
+        self.quantifier, self.detector = Quantifier(errors, labels), detector
+        self.shift_test = None if features is None else ShiftTest(features, labels)
 
-    def part(self, rows: np.ndarray) -> Counts:
-        return self._take(rows, self.whole.prior())
-
-    def _take(self, rows: np.ndarray, whole: np.ndarray | None) -> Counts:
-        labels = self.known[rows]
-        certain, rows = np.bincount(labels[labels >= 0], minlength=self.classes), rows[labels < 0]
-        if not len(rows):
-            exact = certain / certain.sum()
-            return Counts(Prevalence(exact, exact, exact), float(certain.sum()), 0)
-        weights = self.detector.inlier_weights(self.outlier_scores[rows])
-        counted = float(weights.sum(dtype=float))
-        if len(rows) <= FEW_IMAGES + self.classes:
-            shares = self.quantifier.shares_of_few(self.logits[rows[weights >= min(0.5, weights.max())]], whole)
-        else:
-            parts = [slice(start, start + CHUNK) for start in range(0, len(rows), CHUNK)]
-            votes = [weights[part] @ self.quantifier.votes(self.logits[rows[part]]) for part in parts]
-            effective_size = counted**2 / np.square(weights).sum(dtype=float)
-            shares = self.quantifier.shares(np.sum(votes, axis=0, dtype=float), float(effective_size), whole)
-        total = counted + float(certain.sum())
-        # True counts are whole numbers, which matters in a small folder.
-        low = np.minimum(np.floor(shares.low * counted + 0.25), shares.share * counted)
-        high = np.clip(np.ceil(shares.high * counted - 0.25 * (counted > 1)), shares.share * counted, counted)
-        merged = [(counts + certain) / total for counts in (shares.share * counted, low, high)]
-        return Counts(Prevalence(*merged), total, len(rows) - counted)
+    def __call__(self, images: ImageSummaries, whole: Counts | None = None) -> Counts:
+        """For a part of a set, `whole` has the counts of all of it."""
+        if not len(images.sketches):
+            return Counts(Prevalence(*np.zeros((3, images.top.num_classes + 1))), 0)
+        weights = self.detector.inlier_weights(images.outlier_scores)
+        found = self.quantifier(images.top, weights, None if whole is None else whole.prior())
+        other = 1 - float(weights.mean(dtype=float))
+        shift = self.shift_test.shift(images.sketches, found) if self.shift_test else 0.0
+        # Any of the hidden images may have been counted in any class, or may belong to one and have been missed.
+        hidden = min(1.0, max(HIDDEN_PER_OUTLIER * other, HIDDEN_PER_SHIFT * shift))
+        low, high = np.append(found.low - hidden, 0), np.append(found.high + hidden, hidden)
+        shares = np.append(found.share * (1 - other), other)
+        return Counts(Prevalence.around(shares, low, high), len(weights), shifted=hidden > 0)

@@ -1,153 +1,101 @@
 """Each class's share of a set of images, corrected for the classifier's errors.
 
-Every image casts a soft vote. The mean vote is `confusion @ shares`, where a column of `confusion` is the mean vote of
-one class. A few labels measure a column poorly, so it is blended with the column that the calibrated probabilities
-imply on the images themselves. What doubt remains about it becomes the noise that `infer_prevalence` works with.
+EM (Saerens et al., 2002) finds the prior under which the calibrated probabilities are consistent, and with it each
+image casts a soft vote. A class's votes are its own images' hits plus the others' false alarms. Both rates are what
+the probabilities imply, blended with what the held-out labels show, and the doubt about them sets the intervals.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
-import scipy
 
-from tailwise.stats.calibration import softmax
 from tailwise.stats.held_out import HeldOut
-from tailwise.stats.posterior import Prevalence, PriorMixture, infer_prevalence
-from tailwise.stats.priors import likeliest_prior
+from tailwise.stats.posterior import Prevalence, infer_prevalence
 from tailwise.stats.splits import Labels
+from tailwise.stats.top_classes import TopClasses
 
-EFFECTIVE_LABELS = 12.0  # the labels per class that calibrated probabilities are usually worth
-EFFECTIVE_SPREAD = 0.7  # of its logarithm
-NOISE = 0.6  # a soft vote's variance, as a fraction of a hard vote's
-UNSEEN = 0.2  # errors per class, of kinds that neither the labels nor the probabilities show
-EVEN = 0.3  # votes assume a mix this far towards equal classes, so that a rare class can still win them
-SHARPEN = 0.8  # the final model is a little better than the held-out ones that set the temperature
-FEW_PRIOR = 10.0  # images that the prior mix of a small folder is worth
-BIAS = 0.5  # how far a class's logits may be off in one direction
-ASSUMED_ERROR, ASSUMED_LABELS = 0.25, 5.0  # where nothing was measured
-POWERS = (1, 0.5, 0, -0.5, -1)  # of the labeled mix: the same, flatter, even, and reversed
-SPREADS = (0.03, 0.13, 0.3, 0.55, 0.9, 1.4, 2.2)
-
-
-@dataclass(frozen=True)
-class VoteErrors:
-    confusion: np.ndarray  # [vote, class]
-    scatter: np.ndarray  # the same, allowing for errors not yet seen: it sets how much votes vary
-    support: np.ndarray  # the number of labels that each column is worth
+# These were chosen together, by error and coverage on shuffled pools: see benchmarks/field.py.
+SHARPEN = 1.5  # EM magnifies a class's bias, and less so on sharper probabilities
+EVEN = 0.02  # of the prior, spread over all classes, so that a rare one can still win votes
+ROUNDS = 20
+IMPLIED_GROUPS = 40.0  # held-out groups of a class that weigh as much as what its probabilities imply
+PRIOR_GROUPS = 20.0  # that the probabilities are worth in the doubt about a rate
+SOFTNESS = 0.6  # a soft vote's variance, as a fraction of a hard vote's
+UNSEEN = 0.03  # errors per class, of kinds that neither the labels nor the probabilities show
+TAILS = 6  # degrees of freedom of the likelihood, as the doubt is itself in doubt
+DAMPING = 0.07  # of the intervals' width: a correction of this size is halved
+FEW_IMAGES = 5.0  # per class, at which a set's own prior gets half the say
+ASSUMED_ERROR = 0.25  # where nothing was measured
 
 
 class Quantifier:
-    """`logits` are a random sample of the images to count, and `weights` how far each of them counts.
+    """`held_out` is calibrated, and `labels` are all that the model learned from."""
 
-    They and the `held_out` ones are calibrated. `labels` are all that the model learned from.
-    """
+    def __init__(
+        self, held_out: HeldOut, labels: Labels, *, sharpen: float = SHARPEN, prior_groups: float = PRIOR_GROUPS
+    ) -> None:
+        held_out = held_out.iid()
+        self.tested, self.held = held_out.labels, TopClasses.of(held_out.logits).sharpened(sharpen)
+        self.labels, self.sharpen, self.prior_groups = labels, sharpen, prior_groups
 
-    def __init__(self, held_out: HeldOut, labels: Labels, logits: np.ndarray, weights: np.ndarray) -> None:
-        self.labeled = labels.take(~labels.active).counts + 0.25
-        self.measured = bool(len(held_out.iid()))
-        classes, logits = labels.num_classes, logits / SHARPEN
-        prior = likeliest_prior(softmax(logits), weights, np.full(classes, 0.5, np.float32), rounds=10)
-        self.reference = (1 - EVEN) * prior + EVEN / classes
-        if self.measured:
-            self.errors = self._measure(held_out.iid(), labels, logits, softmax(logits, prior) * weights[:, None])
-        else:
-            wrong = (1 - np.eye(classes)) / (classes - 1)
-            scatter = (1 - ASSUMED_ERROR) * np.eye(classes) + ASSUMED_ERROR * wrong
-            self.errors = VoteErrors(np.eye(classes), scatter, np.full(classes, ASSUMED_LABELS))
+    def __call__(
+        self, top: TopClasses, weights: np.ndarray | None = None, whole: np.ndarray | None = None
+    ) -> Prevalence:
+        """`weights` say how far each image counts. For part of a set, `whole` is the prevalence in all of it."""
+        weights = np.ones(len(top.classes)) if weights is None else weights.astype(float)
+        weights = weights[:, None] / weights.sum()
+        top, classes, images = top.sharpened(self.sharpen), top.num_classes, 1 / np.square(weights).sum()
+        tally = np.bincount(top.guesses, weights[:, 0], classes)
+        if not len(self.tested):  # there is nothing to correct by
+            # A class may draw a few times its share of the others' errors.
+            false_alarms = 2 * ASSUMED_ERROR * (1 - tally) * min(1, 2 / (classes - 1))
+            return Prevalence.around(tally, tally - false_alarms, tally / (1 - 2 * ASSUMED_ERROR) + false_alarms / 4)
+        prior = np.full(classes, 1 / classes)
+        for _ in range(ROUNDS):
+            prior = (1 - EVEN) * top.totals(top.posterior(prior) * weights) + EVEN / classes
+        votes = top.posterior(prior)
+        mass = votes * weights
+        observed = top.totals(mass) + 1e-12
 
-    def votes(self, logits: np.ndarray) -> np.ndarray:
-        if self.measured:
-            return softmax(logits / SHARPEN, self.reference)
-        return logits.argmax(axis=1)[:, None] == np.arange(len(self.labeled))
+        def implied_from_others(factors: np.ndarray) -> np.ndarray:
+            """Each class's votes from images of the other classes, with a factor for each of those."""
+            scaled = votes * factors[top.classes]
+            return top.totals(mass * (scaled.sum(axis=1, keepdims=True) - scaled))
 
-    def shares(self, votes: np.ndarray, images: float, whole: np.ndarray | None = None) -> Prevalence:
-        """From the summed votes of `images` images. For a subfolder, `whole` is the mix of all the images."""
-        errors, observed = self.errors, votes / votes.sum()
+        held_votes, truth = self.held.posterior(prior), self.tested.classes[:, None]
+        is_own, tested, groups = self.held.classes == truth, self.tested.counts.clip(1), self.tested.group_counts
 
-        def noise(shares: np.ndarray) -> np.ndarray:
-            # From the doubt about each column, and from the luck of these images' votes given their classes.
-            size = NOISE * (np.square(shares) / (errors.support + 1) + shares / images)
-            floor = (0.1 / images) ** 2 + 1e-12
-            return np.diag(errors.scatter @ size + floor) - (errors.scatter * size) @ errors.scatter.T
+        def seen_from_others(factors: np.ndarray) -> np.ndarray:
+            return self.held.totals(held_votes * ~is_own * (factors * observed / tested)[truth])
 
-        cautious = infer_prevalence(observed, errors.confusion, noise, self._prior(images, whole, cautious=True))
-        if not self.measured:  # there is nothing to correct by: the tally stands, with wide intervals
-            share = observed
-        elif whole is None:
-            share = infer_prevalence(
-                observed, errors.confusion, noise, self._prior(images, whole, cautious=False)
-            ).share
-        else:
-            share = cautious.share
-        return Prevalence(share, np.minimum(cautious.low, share), np.maximum(cautious.high, share))
+        trust, doubt = groups / (groups + IMPLIED_GROUPS), SOFTNESS / (groups + self.prior_groups)
+        implied_hits = (top.totals(mass * votes) + 0.15 / images) / (observed + 0.3 / images)  # a half, with no votes
+        hits = ((1 - trust) * implied_hits + trust * self.held.totals(held_votes * is_own) / tested).clip(0.02, 0.999)
+        false_alarms = implied_from_others(1 - trust) + seen_from_others(trust)
+        false_rate = false_alarms / (1 - observed).clip(1e-3)
+        slope = (hits - false_rate).clip(0.02)
 
-    def shares_of_few(self, logits: np.ndarray, whole: np.ndarray | None = None) -> Prevalence:
-        """For a handful of images, whose mean vote is far from Gaussian: each is judged in the light of the others."""
-        if self.measured:
-            likelihood = chances = softmax(logits).astype(float)
-            base = FEW_PRIOR * (1 / len(self.labeled) + (1 / len(self.labeled) if whole is None else whole)) / 2
-            for _ in range(5):
-                chances = likelihood * (base + np.maximum(chances.sum(axis=0) - chances, 0))
-                chances /= chances.sum(axis=1, keepdims=True)
-            chances = (chances + likelihood) / 2  # company can mislead, so it gets half the say
-        else:
-            chances = self.errors.scatter[logits.argmax(axis=1)]
-        counts = np.bincount(chances.argmax(axis=1), minlength=len(self.labeled))
-        mean, doubt = chances.sum(axis=0), (chances * (1 - chances)).sum(axis=0)
-        reach = 2 * np.sqrt(doubt + np.square(BIAS * doubt))
-        low, high = np.minimum(mean - reach, counts).clip(0), np.maximum(mean + reach, counts).clip(0, len(logits))
-        return Prevalence(counts / len(logits), low / len(logits), high / len(logits))
-
-    def _measure(self, held: HeldOut, labels: Labels, logits: np.ndarray, membership: np.ndarray) -> VoteErrors:
-        classes = labels.num_classes
-        members = membership.sum(axis=0, dtype=float) + 0.5
-        implied = (softmax(logits, self.reference).T @ membership + 0.5 * np.eye(classes)) / members
-        tested, seen = held.labels.counts, np.zeros((classes, classes))
-        np.add.at(seen, held.labels.classes, self.votes(held.logits))
-        taught = labels.counts + 1
-        scale = np.sqrt(taught / np.median(taught))  # probabilities are least reliable for the classes with few labels
-        effective = 1 / (
-            1 / (scale * _effective_labels(np.diag(implied), np.diag(seen), tested, members, scale)) + 1 / members
+        # Votes vary by the doubt about the rates, and by the luck of these images, whose bursts go wrong together.
+        luck, spill = SOFTNESS * self.labels.mean_group_size / images, observed * doubt
+        unseen = UNSEEN * observed * spill / (groups + 1)
+        false_variance = (
+            implied_from_others(spill * (1 - trust)) + seen_from_others(spill * trust) + luck * false_alarms
         )
-        support = effective + tested
-        confusion = (effective * implied + seen.T) / support
-        return VoteErrors(
-            confusion, (support * confusion + UNSEEN * self.reference[:, None]) / (support + UNSEEN), support
-        )
+        false_variance += (unseen.sum() - unseen) / classes + (0.3 / images) ** 2
+        hit_variance = hits * (1 - hits) + UNSEEN / (groups + 1)
 
-    def _prior(self, images: float, whole: np.ndarray | None, cautious: bool) -> PriorMixture:
-        even = np.ones(len(self.labeled))
-        if not self.measured:
-            pairs = [(even, spread * even) for spread in SPREADS[-2:]]
-        elif whole is not None:  # it was estimated from these images too, so it is never trusted closely
-            pairs = [(whole, spread * even) for spread in SPREADS[2:]] + [(even, s * even) for s in SPREADS[-3:]]
-        else:
-            # Labels drawn at random match the images only up to sampling error. Where they seem to match more closely
-            # the estimate may gain from it, but that can be luck, so the intervals never count on it.
-            sampling = (self.labeled + 0.5) ** -0.5
-            pairs = [(self.labeled, sampling)] + [
-                (self.labeled**power, np.maximum(spread, cautious * abs(power) * sampling))
-                for power in POWERS
-                for spread in SPREADS[cautious:]
-            ]
-        centres = np.array([centre / centre.sum() for centre, _ in pairs])
-        return PriorMixture(centres, np.sqrt(np.square([spread for _, spread in pairs]) + 1 / (images * centres + 1)))
+        def variance(shares: np.ndarray) -> np.ndarray:
+            return false_variance[:, None] + hit_variance[:, None] * shares * (doubt[:, None] * shares + luck)
 
+        def likelihood(shares: np.ndarray) -> np.ndarray:
+            gaps, variances = (observed - false_rate)[:, None] - slope[:, None] * shares, variance(shares)
+            return (1 + np.square(gaps) / variances / TAILS) ** (-(TAILS + 1) / 2) / np.sqrt(variances)
 
-def estimate_prevalence(held_out: HeldOut, labels: Labels, logits: np.ndarray) -> Prevalence:
-    """Of images that are all unlabeled, and of known classes."""
-    quantifier = Quantifier(held_out, labels, logits, np.ones(len(logits), np.float32))
-    return quantifier.shares(quantifier.votes(logits).sum(axis=0, dtype=float), len(logits))
-
-
-def _effective_labels(
-    implied: np.ndarray, seen: np.ndarray, tested: np.ndarray, members: np.ndarray, scale: np.ndarray
-) -> float:
-    """The better the probabilities foretell each class's held-out recall, the more labels they are worth."""
-    implied, seen, members, scale, tested = (part[tested > 0] for part in (implied, seen, members, scale, tested))
-    options = np.geomspace(0.5, 200, 25)
-    pooled = (implied + (seen + 0.5) / (tested + 1)) / 2
-    variance = NOISE * pooled * (1 - pooled) * (1 / tested + 1 / members + 1 / (options[:, None] * scale + 1))
-    fit = -(np.log(variance) + np.square(seen / tested - implied) / variance).sum(axis=1) / 2
-    belief = scipy.special.softmax(fit - np.square(np.log(options / EFFECTIVE_LABELS) / EFFECTIVE_SPREAD) / 2)
-    return float(np.exp(belief @ np.log(options)))
+        peak = ((observed - false_rate) / slope).clip(0, 1)
+        centres = [np.ones(classes)] if whole is None else [np.ones(classes), whole]
+        found = infer_prevalence(likelihood, peak, np.sqrt(variance(peak[:, None]))[:, 0] / slope, centres)
+        # As James and Stein do: a correction that is small beside its own doubt is mostly noise.
+        correction, noise = np.abs(found.share - tally).sum(), DAMPING * (found.high - found.low).sum()
+        damping = noise**2 / (noise**2 + correction**2 + 1e-24)
+        share = (1 - damping) * found.share + damping * tally
+        # A handful of images says little of its own prior, so each then counts by its probabilities.
+        summed, few = top.totals(top.posterior(centres[-1]) * weights), 1 / (1 + (images / classes / FEW_IMAGES) ** 2)
+        return Prevalence.around((1 - few) * share + few * summed, found.low, found.high)

@@ -47,12 +47,24 @@ class Labels:
     def counts(self) -> np.ndarray:
         return np.bincount(self.classes, minlength=self.num_classes)
 
+    @cached_property
+    def group_counts(self) -> np.ndarray:
+        """For each class, its groups and its rows that have none."""
+        grouped = np.unique(np.c_[self.classes, self.groups][self.groups >= 0], axis=0)[:, 0]
+        return np.bincount(np.r_[grouped, self.classes[self.groups < 0]], minlength=self.num_classes)
+
+    @property
+    def mean_group_size(self) -> float:
+        """Within a class."""
+        return len(self) / int(self.group_counts.sum())
+
     def one_hot(self) -> np.ndarray:
         return (self.classes[:, None] == np.arange(self.num_classes)).astype(np.float32)
 
-    def balancing_weights(self) -> np.ndarray:
-        """Weights that give each class nearly the same say, and add up to the effective sample size."""
-        weights = 1 / (self.counts[self.classes] + 3)  # the 3, as two images cannot speak for a class
+    def weights(self, class_weights: np.ndarray | None = None) -> np.ndarray:
+        """For each row, adding up to the effective sample size. By default each class gets nearly the same say."""
+        # The 3, as two images cannot speak for a class.
+        weights = (1 / (self.counts + 3) if class_weights is None else class_weights)[self.classes]
         return weights * weights.sum() / np.square(weights).sum()
 
 
@@ -98,6 +110,13 @@ class Split:
 
     def held_out(self, fold: int) -> np.ndarray:
         return np.flatnonzero((self.folds == fold) & self.testable)
+
+    def one_fold(self) -> np.ndarray:
+        """Rows to hold out where there is time for one trial: those of each class's first fold that can measure it."""
+        classes, usable = self.labels.classes, self.testable & ~self.labels.active
+        firsts = np.full(self.labels.num_classes, self.folds.max() + 1)
+        np.minimum.at(firsts, classes[usable], self.folds[usable])
+        return np.flatnonzero(self.folds == firsts[classes])
 
     def training(self, fold: int) -> np.ndarray:
         return np.flatnonzero((self.folds != fold) | ~self.testable)

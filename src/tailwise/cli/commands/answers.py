@@ -1,4 +1,4 @@
-"""`tailwise eval`, `predict`, `count`, `suggest`, `report` and `export`."""
+"""`tailwise eval`, `predict`, `count`, `suggest`, `audit`, `report` and `export`."""
 
 import json
 from pathlib import Path
@@ -11,16 +11,20 @@ from tailwise.cli.shared import Device, Force, Run, open_model
 from tailwise.core.files import user_path
 
 Images = Annotated[Path, Argument(help="A folder, searched recursively, or a table with a path column, or one file.")]
+Audits = Annotated[
+    list[Path] | None,
+    Option("--audit", help="A filled-in table from `tailwise audit` for these images. It may repeat."),
+]
 
 
 def evaluate(
     run: Run,
-    labeled: Annotated[Path, Argument(help="A folder with one subfolder per class, or a table of path and label.")],
+    labeled: Annotated[list[Path], Argument(help="Folders with a subfolder per class, label tables, or an audit.")],
     as_json: Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")] = False,
     device: Device = "auto",
 ) -> None:
     """Score a model on labeled images."""
-    result = open_model(run, device, labeled).evaluate(labeled)
+    result = open_model(run, device, *labeled).evaluate(labeled)
     if as_json:
         print(json.dumps(result))
         return
@@ -34,6 +38,14 @@ def evaluate(
         f"\nBalanced accuracy {result['balanced_accuracy']:.1%}, accuracy {result['accuracy']:.1%}, "
         f"macro F1 {result['macro_f1']:.1%}"
     )
+    if audit := result.get("audit"):
+        accuracy, balanced = (
+            f"{audit[key][0]:.1%} to {audit[key][1]:.1%}" for key in ("accuracy_interval", "balanced_accuracy_interval")
+        )
+        print(
+            f"These are for all {audit['images']:,} images that the audit was drawn from. 95% intervals: balanced "
+            f"accuracy {balanced}, accuracy {accuracy}. About {audit['labels_to_halve']:,} more labels halve them."
+        )
 
 
 def predict(
@@ -44,12 +56,17 @@ def predict(
         Literal["balanced", "pool"],
         Option(help="balanced: all classes are equally likely. pool: use the estimated mix of IMAGES."),
     ] = "balanced",
+    audit: Audits = None,
+    precision: Annotated[
+        float | None, Option(help="Mark as `accepted` predictions of which this share, such as 0.95, should be right.")
+    ] = None,
     strict: Annotated[bool, Option("--strict", help="Stop at an unreadable image.")] = False,
     force: Force = False,
     device: Device = "auto",
 ) -> None:
     """Label images, with a confidence and a flag for unfamiliar ones."""
-    open_model(run, device, images).predict_to_csv(images, out, prior, strict=strict, force=force)
+    model = open_model(run, device, images, *(audit or ()))
+    model.predict_to_csv(images, out, prior, audit=audit or None, precision=precision, strict=strict, force=force)
 
 
 def count(
@@ -59,14 +76,15 @@ def count(
     by: Annotated[
         Literal["folder", "group"] | None, Option(help="folder: count each subfolder. group: each group of a table.")
     ] = None,
+    audit: Audits = None,
     force: Force = False,
     device: Device = "auto",
 ) -> None:
     """Estimate each class's share of the images, with 95% intervals."""
-    model = open_model(run, device, images)
+    model = open_model(run, device, images, *(audit or ()))
     from tailwise.api.count import count_images  # not the model's method, whose DataFrame would import pandas
 
-    count_images(model.saved, images, by, user_path(out), force=force)
+    count_images(model.saved, images, by, user_path(out), audit=audit or None, force=force)
 
 
 def suggest(
@@ -84,11 +102,33 @@ def suggest(
     suggest_images(model.saved, pool, n, user_path(out), force=force)
 
 
-def report(run: Run, force: Force = False) -> None:
-    """Write RUN/report.html again, and print its path."""
-    from tailwise.report.findings import write_report
+def audit(
+    run: Run,
+    images: Images,
+    out: Annotated[
+        Path, Option(help="The CSV file to write. Fill in its labels, then give it to eval, count or predict.")
+    ],
+    n: Annotated[int, Option("-n", "--number", min=1, help="How many images to draw.")] = 200,
+    seed: Annotated[int, Option(min=0, help="Another seed draws another sample, to add to the first.")] = 0,
+    force: Force = False,
+    device: Device = "auto",
+) -> None:
+    """Draw a random sample to label, so that the figures hold on these very images."""
+    model = open_model(run, device, images)
+    from tailwise.api.audit import audit_images
 
-    print(write_report(user_path(run), force=force))
+    audit_images(model.saved, images, n, user_path(out), seed=seed, force=force)
+
+
+def report(
+    run: Run,
+    as_json: Annotated[bool, Option("--json", help="Print what the fit states, as one object, instead.")] = False,
+    force: Force = False,
+) -> None:
+    """Write RUN/report.html again, and print its path."""
+    from tailwise.report.findings import stated_figures, write_report
+
+    print(json.dumps(stated_figures(user_path(run))) if as_json else write_report(user_path(run), force=force))
 
 
 def export(run: Run, out: Annotated[Path, Option(help="The .onnx file to write.")], force: Force = False) -> None:
@@ -98,5 +138,5 @@ def export(run: Run, out: Annotated[Path, Option(help="The .onnx file to write."
 
 def register(app: typer.Typer) -> None:
     app.command("eval")(evaluate)
-    for command in (predict, count, suggest, report, export):
+    for command in (predict, count, suggest, audit, report, export):
         app.command()(command)

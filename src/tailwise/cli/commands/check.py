@@ -12,7 +12,7 @@ from tailwise.core.errors import UserError
 from tailwise.core.files import require_paths
 
 if TYPE_CHECKING:
-    from tailwise.data.check import Check
+    from tailwise.api.check import Check
 
 _SHOWN_CLASSES = 150
 _SHOWN_IMAGES = 20
@@ -33,7 +33,7 @@ def check(
     strict: Annotated[bool, typer.Option("--strict", help="Fail if any image cannot be read.")] = False,
 ) -> None:
     """Show what is in the data, and what is wrong with it."""
-    from tailwise.data.check import check as run_check
+    from tailwise.api.check import check as run_check
     from tailwise.data.labels import some
 
     require_paths(*(unlabeled or ()))

@@ -16,9 +16,10 @@ from tailwise.learners.probe.logistic import Sample, fit_logistic
 from tailwise.learners.probe.whitening import SAMPLE, Whitening
 from tailwise.methods.tailwind import TailwindConfig
 from tailwise.stats.priors import alignment
-from tailwise.stats.quantifier import estimate_prevalence
+from tailwise.stats.quantifier import Quantifier
 from tailwise.stats.splits import Split
 from tailwise.stats.strata import stratified_sample
+from tailwise.stats.top_classes import TopClasses
 
 BENEFIT_OF_DOUBT = 0.1  # of a share's upper bound, added to it: a class taken for absent could learn nothing
 FEW_IMAGES = 15.0  # a class with this many pool images gets half of the bias correction
@@ -34,7 +35,8 @@ class PoolPrior(NamedTuple):
 def estimate_pool_prior(baseline: Blend, split: Split, pool: np.ndarray, fold: int) -> PoolPrior:
     """From the labels-only head, corrected by its held-out errors as `count` does. The fold's rows have no say."""
     held_out = baseline.held_out.take(split.folds[baseline.held_out.rows] != fold)
-    found = estimate_prevalence(held_out, split.labels.take(split.training(fold)), baseline.head(fold).logits(pool))
+    quantifier = Quantifier(held_out, split.labels.take(split.training(fold)))
+    found = quantifier(TopClasses.of(baseline.head(fold).logits(pool)))
     shares = torch.tensor(found.share + BENEFIT_OF_DOUBT * found.high + 0.1 / len(pool), dtype=torch.float32)
     certainty = torch.tensor(found.share / (found.high + 1e-9), dtype=torch.float32)
     return PoolPrior(shares / shares.sum(), certainty.clamp_min(1e-3))

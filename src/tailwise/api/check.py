@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -12,9 +13,15 @@ from tailwise.data.choose import choose_decoding
 from tailwise.data.dataset import Dataset, notes, separate
 from tailwise.data.decode import decode_batches
 from tailwise.data.decoding import EMPTY, Decoding
+from tailwise.data.hints import burst_hints
 from tailwise.data.labels import label_problems, some
 from tailwise.data.listing import list_images, list_labeled
 from tailwise.data.types import Images, Labeled
+from tailwise.stats.bursts import SAMPLE, Bursts, find_bursts
+from tailwise.stats.splits import Labels
+from tailwise.stats.strata import fixed_sample
+
+SIZE = 32  # pixels
 
 
 @dataclass(frozen=True)
@@ -25,6 +32,7 @@ class Check:
     validation: dict[str, int] | None
     pool: int
     groups: int
+    bursts: int  # found among the labels that have no group, by their pixels; `fit` looks again, with its backbone
     imbalance: float  # the largest class over the smallest
     skipped: list[tuple[str, str]]  # (image, reason): damage, duplicates and overlap
     ignored: dict[str, int]  # what was not taken for an image, by kind
@@ -59,11 +67,14 @@ def check(
     dataset = separate(given, pool, held_out)
     decoding = choose_decoding(Catalog.concat([dataset.labeled, dataset.pool]), channels)
     damaged, blank = _decode_all(dataset.images, decoding)
-    dataset = replace(dataset.drop(damaged), strict=strict)
+    dataset = replace(dataset.drop(damaged), strict=strict, decoding=decoding)
+    bursts = _bursts(dataset)
 
     counts = dict(Counter(dict.fromkeys(dataset.classes, 0) | Counter(dataset.labeled.labels)).most_common())
     present = [count for count in counts.values() if count] or [1]
     found = notes(dataset) + _thin_classes(dataset, counts)
+    if bursts.count:
+        found.append(bursts.describe())
     if decoding != EMPTY:
         found.append(decoding.describe())
     if blank:
@@ -75,6 +86,7 @@ def check(
         validation=None if dataset.val is None else dict.fromkeys(counts, 0) | Counter(dataset.val.labels),
         pool=len(dataset.pool),
         groups=len(set(dataset.labeled.groups) - {""}),
+        bursts=bursts.count,
         imbalance=max(present) / min(present),
         skipped=dataset.skipped,
         ignored=dict(given.ignored + pool.ignored + (held_out or Catalog()).ignored),
@@ -86,7 +98,7 @@ def check(
 def _decode_all(images: Catalog, decoding: Decoding) -> tuple[dict[int, str], list[str]]:
     damaged, blank = {}, []
     with progress("Decoding", len(images)) as bar:
-        for batch in decode_batches(images, 32, 256, decoding):
+        for batch in decode_batches(images, SIZE, 256, decoding):
             flat = (batch.pixels == batch.pixels[:, :1, :1]).all(axis=(1, 2, 3))
             for row, error, is_flat in zip(batch.rows.tolist(), batch.errors, flat, strict=True):
                 if error:
@@ -95,6 +107,17 @@ def _decode_all(images: Catalog, decoding: Decoding) -> tuple[dict[int, str], li
                     blank.append(images.where(row))
             bar.update(len(batch.rows))
     return damaged, blank
+
+
+def _bursts(dataset: Dataset) -> Bursts:
+    labels = Labels.of(dataset.labels, dataset.labeled.group_numbers(), num_classes=len(dataset.classes))
+    if dataset.problems() or (labels.groups >= 0).all():
+        return Bursts(labels.groups)
+    pool = dataset.pool.take(fixed_sample(len(dataset.pool), SAMPLE))
+    pixels = np.concatenate(
+        [batch.pixels for batch in decode_batches(Catalog.concat([dataset.labeled, pool]), SIZE, 256, dataset.decoding)]
+    )
+    return find_bursts(pixels[: len(labels)], labels, pixels[len(labels) :], partial(burst_hints, dataset.labeled))
 
 
 def _thin_classes(dataset: Dataset, counts: dict[str, int]) -> list[str]:

@@ -1,0 +1,122 @@
+"""Whether what tailwise states is true: accuracy, the pool's gain, counts, audits and accepted predictions.
+
+    python benchmarks/field.py results.jsonl --seeds 10 11 12 13 14    # goes on where it stopped, then prints tables
+
+Each run writes a shuffled task as class folders, with no groups, and goes through the public Python calls. The backbone
+is DINOv2 small at 168 pixels, and the embedding cache carries over: the first seed takes an hour on two cores, and each
+later one a few minutes. Fashion-MNIST is Debian's dataset-fashion-mnist.
+"""
+
+import argparse
+import json
+import logging
+import shutil
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas
+from field_tasks import SETS, write_shirts, write_task
+
+import tailwise
+from tailwise.encoders.pretrained import SMALL
+
+AUDIT, AUDITS, PRECISION = 200, 2, 0.95
+
+
+def fit(task: Path, seed: int) -> tailwise.Model:
+    options = {"model": SMALL, "img_size": 168, "seed": seed, "set": {"probe.pool": 5000}}
+    return tailwise.fit(task / "labeled", task / "pool", out=task / "run", **options)
+
+
+def count_scores(table: pandas.DataFrame, truth: pandas.Series, classes: np.ndarray) -> dict[str, float]:
+    """Total-variation errors, the share of the intervals that hold, and half their summed width."""
+    table = table.set_index("class")
+    shares = truth.where(truth.isin(classes), "(other)").value_counts(normalize=True)
+    table = table.reindex(table.index.union(shares.index), fill_value=0)
+    shares = shares.reindex(table.index, fill_value=0)
+    return {
+        "error": (table["share"] - shares).abs().sum() / 2,
+        "tally": (table["predicted"] / len(truth) - shares).abs().sum() / 2,
+        "hold": ((table["low"] <= shares + 1e-6) & (shares <= table["high"] + 1e-6)).mean(),
+        "width": (table["high"] - table["low"]).sum() / 2,
+        "flagged": "(other)" in table.index and table["high"]["(other)"] > 0,
+    }
+
+
+def audit_scores(model: tailwise.Model, task: Path, truth: pandas.Series, seed: int) -> dict[str, float]:
+    sheet, out = task / f"audit{seed}.csv", task / "predictions.csv"
+    drawn = model.audit(task / "pool", AUDIT, sheet, seed=seed)
+    drawn.assign(label=truth[drawn["path"]].to_numpy()).to_csv(sheet, index=False)
+    counts = count_scores(model.count(task / "pool", audit=sheet), truth, model.classes_)
+    shares = truth.value_counts(normalize=True)
+    alone = truth.sample(AUDIT, random_state=seed).value_counts(normalize=True).reindex(shares.index, fill_value=0)
+    model.predict_to_csv(task / "pool", out, audit=sheet, precision=PRECISION)
+    predicted = pandas.read_csv(out, dtype={"label": str})
+    right = predicted["label"].to_numpy() == truth["pool/" + predicted["path"]].to_numpy()
+    low, high = model.evaluate(sheet)["audit"]["accuracy_interval"]
+    return {f"audit {name}": counts[name] for name in ("error", "hold", "width")} | {
+        "alone": (alone - shares).abs().sum() / 2,
+        "accepted": predicted["accepted"].mean(),
+        "precise": not predicted["accepted"].any() or right[predicted["accepted"]].mean() >= PRECISION,
+        "eval holds": low <= right.mean() <= high,
+    }
+
+
+def measure(name: str, seed: int, unknown: bool, data: Path, task: Path) -> dict[str, float]:
+    truth = write_shirts(task, seed) if name == "shirts" else write_task(data, name, task, seed, unknown)
+    model = fit(task, seed)
+    row = count_scores(model.count(task / "pool"), truth, model.classes_)
+    if name == "shirts":
+        shirts, coats = (model.count(task / folder).set_index("class") for folder in ("pool", "coats"))
+        return {key: shirts[key]["shirt"] for key in ("count", "count_low", "count_high")} | {"coats": len(coats) > 2}
+    row |= pandas.DataFrame([audit_scores(model, task, truth, number) for number in range(AUDITS)]).mean().to_dict()
+    if not unknown:
+        stated, true = model.report(json=True), model.evaluate(task / "test")["balanced_accuracy"]
+        accuracy, gain = stated["balanced_accuracy"], stated["pool_gain"]
+        row |= {"true": true, "gap": accuracy["value"] - true, "holds": accuracy["low"] <= true <= accuracy["high"]}
+        row |= {"interval": accuracy["high"] - accuracy["low"], "helped": gain["low"] > 0}
+        if row["helped"]:
+            options = {"model": SMALL, "img_size": 168, "seed": seed}
+            alone = tailwise.fit(task / "labeled", out=task / "alone", **options).evaluate(task / "test")
+            row["truly helped"] = true > alone["balanced_accuracy"]
+    return row
+
+
+def print_tables(rows: pandas.DataFrame) -> None:
+    runs, shirts = rows[rows["set"] != "shirts"], rows[rows["set"] == "shirts"]
+    for unknown, part in runs.assign(**{"abs gap": runs["gap"].abs()}).groupby("unknown"):
+        part = part.drop(columns=["seed", "unknown"]).dropna(axis=1, how="all")
+        means = part.groupby("set", sort=False).mean()
+        for error, over in (("error", "tally"), ("audit error", "tally"), ("audit error", "alone")):
+            means[f"{error} / {over}"] = means[error] / means[over]
+        means.loc["mean"] = means.mean()
+        print("\nA third of the pool from unlabeled classes" if unknown else "\nShuffled pools")
+        print(means.T.round(3).to_string())
+    helped = runs.reindex(columns=["truly helped"]).dropna()["truly helped"]
+    print(f"\nHighest gap {runs['gap'].max():+.3f}. Helped: said in {len(helped)} runs, true in {helped.sum():.0f}.")
+    print(f"\nTwo shirts in 2,000\n{shirts.dropna(axis=1).to_string()}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("results", type=Path)
+    parser.add_argument("--data", type=Path, default=Path("../shared/data"))
+    parser.add_argument("--sets", nargs="+", default=[*SETS, "shirts"])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[10, 11, 12, 13, 14])
+    args = parser.parse_args()
+    logging.basicConfig(level=logging.ERROR)
+    args.results.touch()
+    done = {(row["set"], row["seed"], row["unknown"]) for row in map(json.loads, args.results.read_text().splitlines())}
+    for key in ((name, seed, unknown) for seed in args.seeds for name in args.sets for unknown in (False, True)):
+        if key not in done and key[::2] != ("shirts", True):
+            task = Path(tempfile.mkdtemp())
+            row = {name: float(value) for name, value in measure(*key, args.data, task).items()}
+            shutil.rmtree(task)
+            with args.results.open("a") as file:
+                print(json.dumps(dict(zip(("set", "seed", "unknown"), key, strict=True)) | row), file=file)
+    print_tables(pandas.read_json(args.results, lines=True))
+
+
+if __name__ == "__main__":
+    main()
