@@ -62,3 +62,12 @@ def test_the_stated_accuracy_allows_for_what_holding_out_costs_a_class_of_two_bu
     stated = [measure_accuracy(each, each.labels).balanced for each in (two_bursts, spread_out)]
     assert stated == pytest.approx([1 - 0.5 * 0.5**0.125, 1 - 0.5 * 0.8**0.125])
     assert measured(two_bursts).balanced == 0.5
+
+
+def test_the_interval_allows_for_the_luck_of_which_few_bursts_taught_a_class():
+    """Each burst is half right, so the bursts agree and only their number can tell the two apart."""
+    labels = np.repeat(np.arange(10), 40)
+    logits = np.eye(10)[np.where(np.arange(400) % 2, labels, (labels + 1) % 10)]
+    few, many = (held_out(logits, labels, np.arange(400) // frames) for frames in (20, 2))
+    few, many = (measure_accuracy(each, each.labels) for each in (few, many))
+    assert few.high - few.low > 2 * (many.high - many.low)

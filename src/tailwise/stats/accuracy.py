@@ -12,7 +12,7 @@ from tailwise.stats.top_classes import TopClasses
 Z95 = 1.959964
 # A class's error falls as a power of its groups of labels and of the training steps: this, times the mean recall.
 LEARNING_POWER = 0.25
-ROUGHNESS = 0.1  # times the root of the error: how far the corrections may be off themselves
+ROUGHNESS = 0.06  # times the root of the error: how far the corrections may be off themselves
 POOL_SAY, POOL_IMAGES = 0.4, 5.0  # the most weight of the recall that the pool implies, and the images that earn half
 
 
@@ -66,9 +66,18 @@ def measure_accuracy(held_out: HeldOut, trained: Labels, pool: TopClasses | None
         recall += POOL_SAY * members / (members + POOL_IMAGES) * (implied - recall)
     balanced = float(recall[tested > 0].mean())
     low, high = wilson(balanced, size)
-    rough = 0 if held_out.source == "validation" else ROUGHNESS * np.sqrt(1 - balanced)
+    rough = 0 if held_out.source == "validation" else _roughness(labels, right, balanced)
     low, high = balanced - np.hypot(balanced - low, rough), balanced + np.hypot(high - balanced, rough)
     return Accuracy(balanced, float(max(low, 0)), float(min(high, 1)), tested, right)
+
+
+def _roughness(labels: Labels, right: np.ndarray, balanced: float) -> float:
+    """How far the saved model may be from the held-out ones, as much depends on which few groups taught each class."""
+    tested = labels.counts > 0
+    groups = labels.group_counts[tested]
+    recall = (groups * right[tested] / labels.counts[tested] + balanced) / (groups + 1)
+    luck = Z95 * np.sqrt((recall * (1 - recall) / groups).sum()) / tested.sum()
+    return float(np.hypot(luck, ROUGHNESS * np.sqrt(1 - balanced)))
 
 
 def main_confusions(held_out: HeldOut, limit: int) -> list[tuple[int, int, np.ndarray]]:
