@@ -18,6 +18,7 @@ from tailwise.data.dataset import Dataset
 from tailwise.encoders.image import scratch_body
 from tailwise.learners.backbone_choice import Embedding, ProbeConfig, choose_embedding, workload_of
 from tailwise.learners.base import Budget, Data, Learner
+from tailwise.learners.flips import flips_keep_classes
 from tailwise.learners.frozen import FrozenLearner
 from tailwise.learners.on_features import FEATURE_RECIPE, FeatureLearner
 from tailwise.learners.plan import roughly
@@ -66,6 +67,14 @@ class Job:
         share = self.settings.apply("trial", TrialConfig()).share
         return self.earlier.get("trial_share", 0.0) if self.earlier else share  # 0.1.0 ran none
 
+    def augment(self, defaults: AugmentConfig, *, published: bool = False) -> AugmentConfig:
+        """The labels say whether to flip, unless the user or a published recipe does."""
+        if self.earlier:
+            defaults = replace(defaults, flip=self.earlier.get("flip", True))  # 0.1.0 recorded none
+        elif not published and "augment.flip" not in self.settings.given:
+            defaults = replace(defaults, flip=flips_keep_classes(self.dataset))
+        return self.settings.apply("augment", defaults)
+
     def training(self, method: str, recipe: Recipe, *, pretrained: bool) -> Training:
         parts = {} if pretrained and method == TAILWIND else configure(method, self.settings, pretrained=pretrained)
         if not len(self.dataset.pool) and any(part.uses_pool for part in parts):
@@ -112,7 +121,7 @@ def _tune(job: Job) -> Plan:
         settings.apply(TAILWIND, TailwindConfig()),
     )
     config, probe = settings.apply("tune", TuneConfig()), settings.apply("probe", ProbeConfig())
-    augment, share = settings.apply("augment", AugmentConfig()), job.trial_share()
+    augment, share = job.augment(AugmentConfig()), job.trial_share()
     settings.reject_unused()
 
     workload = workload_of(job.dataset, job.device, probe)
@@ -139,7 +148,7 @@ def _tune(job: Job) -> Plan:
     needed = embedding.seconds + (1 + share) * (embedding.seconds + recipe.steps * step_seconds) + closing
     expected = roughly(min(needed, options.time_limit or math.inf))
     description = f"Plan: tune with {method} from {embedding.describe(workload.pool)}. Expect about {expected}."
-    record = {"method": method, "steps": recipe.steps, "trial_share": share}
+    record = {"method": method, "steps": recipe.steps, "trial_share": share, "flip": augment.flip}
     return _pretrained_plan(job, embedding, [frozen, learner], record, description, closing)
 
 
@@ -168,7 +177,7 @@ def _scratch(job: Job) -> Plan:
         steps = int(np.clip(0.6 * images, 2500, 24_000 if job.device.type == "cuda" else 6000))
     method = options.method or (preset.method if len(dataset.pool) else "la")
     training = job.training(method, replace(preset.recipe, steps=steps), pretrained=False)
-    augment, share = job.settings.apply("augment", preset.augment), job.trial_share()
+    augment, share = job.augment(preset.augment, published=name == "paper"), job.trial_share()
     job.settings.reject_unused()
 
     recipe, network = training.recipe, options.model or (job.earlier or {}).get("network")
@@ -198,10 +207,11 @@ def _scratch(job: Job) -> Plan:
         pool_limit=TRIAL_BYTES // (3 * size**2),
         seed=options.seed,
     )
+    record = {"recipe": name, "method": method, "network": network, "img_size": size}
     return Plan(
         read=lambda budget: read_pixels(dataset, size),
         learners=[measured if share else main],
-        record={"recipe": name, "method": method, "network": network, "img_size": size, "trial_share": share},
+        record=record | {"trial_share": share, "flip": augment.flip},
         description=f"Training {method} on {network} from scratch, at {size} pixels, on {job.device}.",
         summary=lambda data: {"recipe": name},
     )
