@@ -11,7 +11,7 @@ import typer
 from typer.core import TyperCommand
 
 import tailwise
-from tailwise.cli.commands import answers, bench, check, fit, methods
+from tailwise.cli.commands import answers, bench, check, fit, label, methods
 from tailwise.cli.process import tune_command_process
 from tailwise.core.errors import TrainingError, UserError
 from tailwise.core.streams import forgiving
@@ -46,7 +46,7 @@ def _root(version: Annotated[bool, typer.Option("--version", callback=_version, 
 def build_app() -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.callback()(_root)
-    for module in (fit, check, answers, methods, bench):
+    for module in (fit, check, answers, label, methods, bench):
         module.register(app)
     for group in (app, *(info.typer_instance for info in app.registered_groups if info.typer_instance)):
         for command in group.registered_commands:

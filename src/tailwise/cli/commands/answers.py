@@ -1,4 +1,4 @@
-"""`tailwise eval`, `predict`, `count`, `suggest`, `audit`, `report` and `export`."""
+"""`tailwise eval`, `predict`, `count`, `audit`, `report` and `export`."""
 
 import json
 from pathlib import Path
@@ -7,10 +7,9 @@ from typing import Annotated, Literal
 import typer
 from typer import Argument, Option
 
-from tailwise.cli.shared import Device, Force, Run, open_model
+from tailwise.cli.shared import Device, Force, Images, Run, open_model
 from tailwise.core.files import user_path
 
-Images = Annotated[Path, Argument(help="A folder, searched recursively, or a table with a path column, or one file.")]
 Audits = Annotated[
     list[Path] | None,
     Option("--audit", help="A filled-in table from `tailwise audit` for these images. It may repeat."),
@@ -87,21 +86,6 @@ def count(
     count_images(model.saved, images, by, user_path(out), audit=audit or None, force=force)
 
 
-def suggest(
-    run: Run,
-    pool: Images,
-    out: Annotated[Path, Option(help="The CSV file to write. Fill in its labels, then add it to fit.")],
-    n: Annotated[int, Option("-n", "--number", min=1, help="How many images to suggest.")] = 100,
-    force: Force = False,
-    device: Device = "auto",
-) -> None:
-    """List the images most worth labeling next."""
-    model = open_model(run, device, pool)
-    from tailwise.api.suggest import suggest_images
-
-    suggest_images(model.saved, pool, n, user_path(out), force=force)
-
-
 def audit(
     run: Run,
     images: Images,
@@ -138,5 +122,5 @@ def export(run: Run, out: Annotated[Path, Option(help="The .onnx file to write."
 
 def register(app: typer.Typer) -> None:
     app.command("eval")(evaluate)
-    for command in (predict, count, suggest, audit, report, export):
+    for command in (predict, count, audit, report, export):
         app.command()(command)
