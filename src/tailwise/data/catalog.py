@@ -14,7 +14,7 @@ import numpy as np
 from tailwise.data.limits import UnreadableImage
 from tailwise.data.origins import Files, Memory, Origin
 
-_COLUMNS = ("names", "labels", "groups", "active", "draws", "sources", "lines", "origins", "locations")
+_COLUMNS = ("names", "labels", "groups", "active", "draws", "hows", "sources", "lines", "origins", "locations")
 _FROM_ABOVE = re.compile(r"/|[A-Za-z]:/|\.\./")  # how a path starts that spells out the folders above an image
 
 
@@ -25,8 +25,9 @@ class Catalog:
     names: list[str] = field(default_factory=list)  # relative to what the user gave, with forward slashes
     labels: list[str] = field(default_factory=list)  # "" is unlabeled
     groups: list[str] = field(default_factory=list)  # "" is none
-    active: list[bool] = field(default_factory=list)  # picked by `suggest` or `audit`, so no i.i.d. sample
+    active: list[bool] = field(default_factory=list)  # from `suggest`, `audit` or `label`, so no i.i.d. sample
     draws: list[tuple[str, str] | None] = field(default_factory=list)  # an audit's `chance` and `draw` cells
+    hows: list[str | None] = field(default_factory=list)  # a `How`, in the rows of the labeling page
     sources: list[str] = field(default_factory=list)  # the folder or table, as the user wrote it
     lines: list[int] = field(default_factory=list)  # the row that a spreadsheet shows; 0 outside tables
     origins: list[Origin] = field(default_factory=list)
@@ -42,6 +43,7 @@ class Catalog:
             "groups": "",
             "active": False,
             "draws": None,
+            "hows": None,
             "lines": 0,
             "sources": source,
             "origins": origin,

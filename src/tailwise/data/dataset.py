@@ -126,7 +126,9 @@ def separate(labeled: Catalog, pool: Catalog, val: Catalog | None) -> Dataset:
     """Give each distinct picture one role: validation before labeled, and labeled before the pool."""
     held_out = val or Catalog()
     has_label = np.array([bool(label) for label in labeled.labels], bool)
-    parts = [held_out, labeled.take(has_label), pool, labeled.take(~has_label)]
+    from_page = np.array([bool(how) for how in labeled.hows], bool)
+    page_first = np.r_[np.flatnonzero(has_label & from_page), np.flatnonzero(has_label & ~from_page)]
+    parts = [held_out, labeled.take(page_first), pool, labeled.take(~has_label)]
     images = Catalog.concat(parts).with_short_names()
     val_end, labeled_end, pool_end, _ = np.cumsum([len(part) for part in parts]).tolist()
     classes = sorted(set(parts[1].labels))
@@ -149,6 +151,8 @@ def separate(labeled: Catalog, pool: Catalog, val: Catalog | None) -> Dataset:
         elif row >= pool_end:  # a skipped row of a `suggest` table: no news that it is in the pool
             images.active[original] |= images.active[row]  # so that it is not suggested again
             continue
+        elif images.hows[original] and not images.hows[row]:  # the page's label wins over that of a copy too
+            kind = DUPLICATE
         elif row < labeled_end and images.labels[row] != images.labels[original]:
             kind = CONFLICT  # neither label can be trusted
             reasons[original] = f"{CONFLICT}: same as {images.where(row)}"

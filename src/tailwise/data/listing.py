@@ -16,6 +16,7 @@ from tailwise.data.formats import IMAGE_SUFFIXES
 from tailwise.data.labels import require_sound_labels, some
 from tailwise.data.limits import limit_rows
 from tailwise.data.origins import Files, Memory
+from tailwise.data.page_rows import with_corrections
 from tailwise.data.tables import TABLE_SUFFIXES, Finder, read_table
 
 _OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
@@ -49,7 +50,7 @@ def list_labeled(sources: Any, *, check_labels: bool = True) -> Catalog:
         if not isinstance(source, str | os.PathLike | Catalog):
             raise UserError(f"Labeled images must be a folder or a table's path, not {type(source).__name__}.")
     parts = [part if isinstance(part, Catalog) else _list_path(existing(part), labeled=True) for part in given]
-    catalog = parts[0] if len(parts) == 1 else Catalog.concat(parts)
+    catalog = with_corrections(parts[0] if len(parts) == 1 else Catalog.concat(parts))
     shown = ", ".join(map(str, given)) or "An empty list"
     limit_rows(len(catalog), shown)
     if not any(catalog.labels):

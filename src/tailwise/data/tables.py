@@ -15,6 +15,7 @@ from tailwise.data.catalog import Catalog
 from tailwise.data.labels import clean_label, some
 from tailwise.data.limits import limit_rows
 from tailwise.data.origins import PARQUET_ROW, Files, Origin, ParquetImages
+from tailwise.data.page_rows import how_labeled
 from tailwise.data.sheets import UNCOMPUTED, cell_text, read_csv, read_workbook
 
 _READERS = dict.fromkeys((".csv", ".tsv", ".tab", ".txt"), read_csv) | dict.fromkeys((".xlsx", ".xlsm"), read_workbook)
@@ -23,7 +24,7 @@ _HEADINGS = {  # in order of preference, without case, spaces or underscores
     "path": ("path", "filepath", "imagepath", "filename", "file", "image"),
     "label": ("label", "labels", "class", "classname", "finelabel"),
     "group": ("group",),
-    **{name: (name,) for name in ("guess", "reason", "confidence", "error", "unfamiliar", "chance", "draw")},  # our own
+    **{name: (name,) for name in ("guess", "reason", "confidence", "error", "unfamiliar", "chance", "draw", "how")},
 }
 # A row that is pasted under another header can be told only by what it holds.
 _SUGGESTION_HEADER = ("path", "label", "guess", "reason", "group")
@@ -150,6 +151,7 @@ def _catalog(path: Path, header: Sequence[str], rows: Iterable[tuple[int, Sequen
             catalog.draws.append(
                 (cells.get("chance", ""), cells["draw"]) if _AUDIT_DRAW.match(cells.get("draw", "")) else None
             )
+            catalog.hows.append(how_labeled(row, path))
             explained.append(all(cells.get(role, "").strip() for role in ("guess", "reason")))
             catalog.lines.append(line)
             catalog.origins.append(origin)
@@ -159,7 +161,7 @@ def _catalog(path: Path, header: Sequence[str], rows: Iterable[tuple[int, Sequen
                 break
     if not any(catalog.active):  # the reasons may have been reworded
         catalog.active = explained
-    catalog.active = [active or bool(draw) for active, draw in zip(catalog.active, catalog.draws, strict=True)]
+    catalog.active = [any(marks) for marks in zip(catalog.active, catalog.draws, catalog.hows, strict=True)]
     catalog.sources = [str(path)] * len(catalog)
     _refuse_missing(path, catalog, missing)
     return catalog

@@ -1,0 +1,63 @@
+"""Rows that the labeling page wrote: each says how it was labeled, and wins over other labels of its image."""
+
+import os
+import re
+from collections.abc import Iterable
+from enum import StrEnum
+from pathlib import Path
+
+import numpy as np
+
+from tailwise.core.stored import require_version
+from tailwise.data.catalog import Catalog
+
+VERSION = 1
+
+
+class How(StrEnum):
+    BULK = "bulk"  # accepted with the rest of a page
+    PICKED = "picked"  # selected, and given its class
+    SKIPPED = "skipped"  # seen, and left without a label
+    CORRECTED = "corrected"  # it had another label
+    CONFIRMED = "confirmed"  # it looked wrong to the model, and was kept
+    RENAMED = "renamed"  # its class, in a folder or another table, was renamed or merged
+    REMOVED = "removed"  # its label was taken away
+
+    @property
+    def cell(self) -> str:
+        return f"page-v{VERSION}:{self}"
+
+
+KEEPS_SAMPLING = (How.CONFIRMED, How.RENAMED)  # the model had no say in these, so they measure as the old row did
+_CELL = re.compile(r"\s*page-v(\d+):(\w+)\s*")
+
+
+def how_labeled(row: Iterable[str], table: Path) -> How | None:
+    """Any cell may say it, as a row that is pasted under another header can be told only by what it holds."""
+    for cell in row:
+        if "page-v" in cell and (found := _CELL.fullmatch(cell)):
+            require_version(table, int(found[1]), VERSION)
+            return How(found[2]) if found[2] in tuple(How) else How.PICKED
+    return None
+
+
+def with_corrections(catalog: Catalog) -> Catalog:
+    """Without the rows from folders and other tables that a row of the page overrules."""
+
+    def place(row: int) -> str:
+        return os.path.normpath(catalog.address(row) or catalog.names[row])
+
+    winners = {
+        place(row): row for row, how in enumerate(catalog.hows) if how and (catalog.labels[row] or how == How.REMOVED)
+    }
+    if not winners or all(catalog.hows):
+        return catalog
+    overruled = {row: winners[at] for row, how in enumerate(catalog.hows) if not how and (at := place(row)) in winners}
+    rows = np.setdiff1d(np.arange(len(catalog)), list(overruled))
+    kept = catalog.take(rows)
+    kept.ignored = catalog.ignored
+    for row, winner in zip(overruled, np.searchsorted(rows, list(overruled.values())).tolist(), strict=True):
+        kept.groups[winner] = kept.groups[winner] or catalog.groups[row]
+        if kept.hows[winner] in KEEPS_SAMPLING and catalog.labels[row]:
+            kept.active[winner] = catalog.active[row]
+    return kept
