@@ -45,6 +45,9 @@ def table(folder, text, name="t.csv"):
         PLAIN.replace("img/2.png,,", "path,label,group\nimg/2.png"),
         "```csv\n" + PLAIN + "```\n",
         "sep=;\n" + PLAIN.replace(",", ";"),
+        PLAIN.replace("path,label,group\n", "path,label,group\n[t],[t],[f]\n"),
+        PLAIN.replace("path,label,group", "Image Name,Species,Camera ID"),
+        PLAIN.replace("path,label", "File,Class").replace("img/2.png,,", "path,label,group\nimg/2.png"),
         "Survey; spring\nFile,export.csv\n\n" + PLAIN,
     ],
 )
@@ -75,7 +78,7 @@ def test_faults_are_reported_with_their_rows(folder, rows, message):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("", "is empty"), ("path,species\n", "no `label` column.*'species'"), ("path,label,Label\n", "two columns")],
+    [("", "is empty"), ("path,kind\n", "no `label` column.*'kind'"), ("path,label,Label\n", "two columns")],
 )
 def test_faulty_headers(folder, text, message):
     with pytest.raises(UserError, match=message):
@@ -95,7 +98,7 @@ def test_zeros_that_a_spreadsheet_dropped_do_not_make_a_class(folder):
 def test_a_table_of_images_keeps_a_missing_file_unless_most_are(folder):
     assert list_images(table(folder, "path\nimg/0.png\ngone.png")).names == ["img/0.png", "gone.png"]
     with pytest.raises(UserError, match=r"row 2: there is no file .* row 3"):
-        list_images(table(folder, "path\n0.png\n1.png"))
+        list_images(table(folder, "path\n8.png\n9.png"))
 
 
 def test_excel_gives_what_its_owner_sees(folder):

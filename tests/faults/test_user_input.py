@@ -72,7 +72,7 @@ def test_a_camera_dump(tailwise, fit, tmp_path, mode):
 @pytest.mark.parametrize(
     ("table", "words"),
     [
-        ("images/red/000.png,red\nimages/blue/000.png,blue", ["row 2", "images/red/000.png"]),
+        ("images/7.png,red\nimages/8.png,blue", ["row 2", "images/7.png", "--images"]),
         ("red/000.png,Fox\nred/001.png,fox \nblue/000.png,owl", ["row 2", "row 3", "'Fox'"]),
         ("red/000.png,red\nblue/000.png,blue\nred/000.png,blue", ["row 2", "row 4", "two labels"]),
         ("red/000.png,red\nred/001.png,red", ["two classes"]),

@@ -14,8 +14,9 @@ from tailwise.data.dataset import Dataset, notes, separate
 from tailwise.data.decode import decode_batches
 from tailwise.data.decoding import EMPTY, Decoding
 from tailwise.data.hints import burst_hints
+from tailwise.data.job import list_job
 from tailwise.data.labels import label_problems, some
-from tailwise.data.listing import list_images, list_labeled
+from tailwise.data.reading import ColumnNames, ImageFolder, Reading, with_options
 from tailwise.data.types import Images, Labeled
 from tailwise.stats.bursts import SAMPLE, Bursts, find_bursts
 from tailwise.stats.splits import Labels
@@ -38,6 +39,7 @@ class Check:
     ignored: dict[str, int]  # what was not taken for an image, by kind
     notes: list[str]
     problems: list[str]  # `fit` refuses the data until these are gone
+    inputs: list[Reading]  # how each folder and table was read
 
 
 def check(
@@ -45,6 +47,8 @@ def check(
     unlabeled: "Images | None" = None,
     val: "Labeled | None" = None,
     *,
+    images: ImageFolder = None,
+    columns: ColumnNames = None,
     strict: bool = False,
     channels: Sequence[int] | None = None,
 ) -> Check:
@@ -54,16 +58,16 @@ def check(
         labeled: A folder with a subfolder for each class, or a table of paths and labels, or a list of these.
         unlabeled: The pool.
         val: Labeled images to hold out.
+        images: The folder that a table's images are in, if that is not the table's own.
+        columns: The heading of each role, such as `{"path": "File", "label": "Species", "group": "Site"}`.
         strict: Count an unreadable image as a problem.
         channels: Up to three channels of multi-channel images, counted from 1.
 
     Raises:
         UserError: A source cannot be listed, or the images have more than three channels to choose from.
     """
-    given = list_labeled(labeled, check_labels=False)
-    held_out = None if val is None else list_labeled(val, check_labels=False)
+    given, pool, held_out = job = list_job(with_options(labeled, images, columns), unlabeled, val)
     problems = label_problems(Catalog.concat([given, held_out or Catalog()]))
-    pool = Catalog() if unlabeled is None else list_images(unlabeled, allow_empty=True)
     dataset = separate(given, pool, held_out)
     decoding = choose_decoding(Catalog.concat([dataset.labeled, dataset.pool]), channels)
     damaged, blank = _decode_all(dataset.images, decoding)
@@ -72,7 +76,8 @@ def check(
 
     counts = dict(Counter(dict.fromkeys(dataset.classes, 0) | Counter(dataset.labeled.labels)).most_common())
     present = [count for count in counts.values() if count] or [1]
-    found = notes(dataset) + _thin_classes(dataset, counts)
+    found = [note for reading in job.readings for note in reading.notes]
+    found += notes(dataset) + _thin_classes(dataset, counts)
     if bursts.count:
         found.append(bursts.describe())
     if decoding != EMPTY:
@@ -92,6 +97,7 @@ def check(
         ignored=dict(given.ignored + pool.ignored + (held_out or Catalog()).ignored),
         notes=found,
         problems=problems + dataset.problems(),
+        inputs=job.readings,
     )
 
 

@@ -9,6 +9,7 @@ from tailwise.core.files import require_paths, user_path
 from tailwise.core.options import Options
 from tailwise.core.progress import show_messages
 from tailwise.core.settings import Settings, parse_duration
+from tailwise.data.reading import ColumnNames, ImageFolder, with_options
 from tailwise.data.types import Images, Labeled
 
 if TYPE_CHECKING:
@@ -21,6 +22,8 @@ def fit(
     *,
     out: str | Path,
     val: "Labeled | None" = None,
+    images: ImageFolder = None,
+    columns: ColumnNames = None,
     mode: str | None = None,
     method: str | None = None,
     model: str | Path | None = None,
@@ -43,6 +46,8 @@ def fit(
         unlabeled: The pool, in any class mix.
         out: A new folder for the run.
         val: Labeled images that are scored, and never trained on.
+        images: The folder that a table's images are in, if that is not the table's own.
+        columns: The heading of each role, such as `{"path": "File", "label": "Species", "group": "Site"}`.
         mode: "probe" fits heads on a frozen pretrained backbone, "tune" adapts it too, and "scratch" uses none.
         method: A name from `tailwise methods`, or several joined by +.
         model: A timm name or a weights file; from scratch, a network such as "wrn-28-2".
@@ -78,10 +83,11 @@ def fit(
     for sources in (labeled, val):
         require_paths(*(sources if isinstance(sources, list | tuple) else [sources]))
     require_paths(unlabeled)  # a list may be of single images, which are skipped if they are missing
+    inputs = with_options(labeled, images, columns)
     from tailwise.api.dispatch import run_fit  # imports torch, which counts towards the time limit
 
     return run_fit(
-        (labeled, unlabeled, val),
+        (inputs, unlabeled, val),
         user_path(out),
         options,
         settings,

@@ -16,6 +16,13 @@ Images = Annotated[Path, Argument(help="A folder, searched recursively, or a tab
 Run = Annotated[Path, Argument(help="The folder that fit wrote.")]
 Device = Annotated[str, Option(help="auto, cpu, mps, cuda or cuda:N.")]
 Channels = Annotated[str | None, Option(metavar="1,2,4", help="Which channels to use, of images with more than three.")]
+ImageFolder = Annotated[
+    Path | None, Option("--images", metavar="FOLDER", help="Where a table's images are, if not under its own folder.")
+]
+Columns = Annotated[
+    str | None,
+    Option(metavar="ROLE=HEADING,...", help="A table's columns, as in path=File,label=Species,group=Site."),
+]
 Force = Annotated[bool, Option("--force", help="Replace a file that this command did not write, or that was changed.")]
 
 

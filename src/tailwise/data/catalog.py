@@ -13,8 +13,10 @@ import numpy as np
 
 from tailwise.data.limits import UnreadableImage
 from tailwise.data.origins import Files, Memory, Origin
+from tailwise.data.reading import Reading
 
-_COLUMNS = ("names", "labels", "groups", "active", "draws", "hows", "sources", "lines", "origins", "locations")
+_BLANKS = {"labels": "", "groups": "", "active": False, "draws": None, "hows": None, "held_out": False, "lines": 0}
+_COLUMNS = ("names", *_BLANKS, "sources", "origins", "locations")
 _FROM_ABOVE = re.compile(r"/|[A-Za-z]:/|\.\./")  # how a path starts that spells out the folders above an image
 
 
@@ -28,26 +30,20 @@ class Catalog:
     active: list[bool] = field(default_factory=list)  # from `suggest`, `audit` or `label`, so no i.i.d. sample
     draws: list[tuple[str, str] | None] = field(default_factory=list)  # an audit's `chance` and `draw` cells
     hows: list[str | None] = field(default_factory=list)  # a `How`, in the rows of the labeling page
+    held_out: list[bool] = field(default_factory=list)  # by a `split` column or a test folder
     sources: list[str] = field(default_factory=list)  # the folder or table, as the user wrote it
     lines: list[int] = field(default_factory=list)  # the row that a spreadsheet shows; 0 outside tables
     origins: list[Origin] = field(default_factory=list)
     locations: list[Any] = field(default_factory=list)  # what the origin finds the image by
+    table_columns: dict[str, list[str]] = field(default_factory=dict)  # what else a table of images says, by heading
+    readings: list[Reading] = field(default_factory=list)  # how each source was read
     ignored: Counter[str] = field(default_factory=Counter)  # what the listing passed over, by kind
     keys: np.ndarray | None = None  # content hashes, once `content_keys` has read the files
 
     @classmethod
-    def of(cls, origin: Origin, locations: Sequence[Any], source: str, **columns: list[Any]) -> "Catalog":
-        """Rows with one origin. Columns that are not given stay blank."""
-        blank = {
-            "labels": "",
-            "groups": "",
-            "active": False,
-            "draws": None,
-            "hows": None,
-            "lines": 0,
-            "sources": source,
-            "origins": origin,
-        }
+    def of(cls, origin: Origin | None, locations: Sequence[Any], source: str, **columns: list[Any]) -> "Catalog":
+        """Rows with one origin, unless `origins` is given. Columns that are not given stay blank."""
+        blank = _BLANKS | {"sources": source, "origins": origin}
         filled: dict[str, Any] = {name: [value] * len(locations) for name, value in blank.items()} | columns
         if "names" not in filled:
             filled["names"] = [str(location) for location in locations]
@@ -68,6 +64,11 @@ class Catalog:
         keys = [part.keys for part in parts if part.keys is not None]
         hashed = keys and sum(map(len, keys)) == len(columns["names"])
         ignored = sum((part.ignored for part in parts), Counter[str]())
+        columns["readings"] = [reading for part in parts for reading in part.readings]
+        columns["table_columns"] = {
+            heading: [cell for part in parts for cell in part.table_columns.get(heading) or [""] * len(part)]
+            for heading in dict.fromkeys(heading for part in parts for heading in part.table_columns)
+        }
         return cls(**columns, ignored=ignored, keys=np.concatenate(keys) if hashed else None)
 
     def group_numbers(self) -> np.ndarray:
@@ -81,6 +82,9 @@ class Catalog:
         index = np.flatnonzero(array) if array.dtype == bool else array.astype(np.int64)
         numbers = index.tolist()
         columns: dict[str, Any] = {name: list(map(getattr(self, name).__getitem__, numbers)) for name in _COLUMNS}
+        columns["table_columns"] = {
+            heading: list(map(cells.__getitem__, numbers)) for heading, cells in self.table_columns.items()
+        }
         return Catalog(**columns, keys=None if self.keys is None else self.keys[index])
 
     def __len__(self) -> int:

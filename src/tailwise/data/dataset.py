@@ -15,9 +15,10 @@ from tailwise.core.progress import log
 from tailwise.data.catalog import Catalog
 from tailwise.data.decode import UNREADABLE, content_keys, first_copies
 from tailwise.data.decoding import EMPTY, Decoding
+from tailwise.data.job import list_job
 from tailwise.data.labels import require_sound_labels, some
 from tailwise.data.limits import UnreadableImage
-from tailwise.data.listing import list_images, list_labeled
+from tailwise.data.reading import announce
 
 # Why an image is left out. Each reason in `Dataset.skipped` is one of these, a colon, and the detail.
 DAMAGED = "unreadable"
@@ -26,6 +27,8 @@ CONFLICT = "identical images with different labels"
 LEAK = "also a validation image"
 LABELED = "in the pool but already labeled"
 UNKNOWN = "validation image of no known class"
+
+_MAY_MEAN_NO_LABEL = ("na", "n/a", "<na>", "nan", "null", "-1", "-1.0", "-999", "?", "-")
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,10 +112,9 @@ class Dataset:
 
 def gather(labeled: Any, unlabeled: Any = None, val: Any = None, *, strict: bool = False) -> Dataset:
     """List and check a job's images. Damage inside a file shows only when it is decoded: see `Dataset.without`."""
-    given = list_labeled(labeled, check_labels=False)
-    held_out = None if val is None else list_labeled(val, check_labels=False)
+    given, pool, held_out = images = list_job(labeled, unlabeled, val)
+    announce(images.readings)
     require_sound_labels(Catalog.concat([given, held_out or Catalog()]))
-    pool = Catalog() if unlabeled is None else list_images(unlabeled, allow_empty=True)
     dataset = dataclasses.replace(separate(given, pool, held_out), strict=strict)
     dataset.require_usable(dataset.skipped)
     if unlabeled is not None and not len(dataset.pool):
@@ -144,6 +146,8 @@ def separate(labeled: Catalog, pool: Catalog, val: Catalog | None) -> Dataset:
     for row in np.flatnonzero(~keep).tolist():
         original = int(first[row])
         images.groups[original] = images.groups[original] or images.groups[row]
+        if not original < val_end <= row and _repeats_row(images, row, original):
+            continue
         if original < val_end <= row:
             kind = LEAK
         elif original < labeled_end <= row:
@@ -175,6 +179,13 @@ def separate(labeled: Catalog, pool: Catalog, val: Catalog | None) -> Dataset:
     )
 
 
+def _repeats_row(images: Catalog, row: int, original: int) -> bool:
+    """Whether one table lists the same file twice, as for two animals in it. That is no copy to report."""
+    is_same_file = all(column[row] == column[original] for column in (images.sources, images.locations))
+    adds_nothing = images.labels[row] in ("", images.labels[original]) and not images.active[row]
+    return is_same_file and adds_nothing and images.lines[row] != images.lines[original]
+
+
 def notes(dataset: Dataset) -> list[str]:
     """What may be intended, but deserves a look."""
     found = []
@@ -182,6 +193,8 @@ def notes(dataset: Dataset) -> list[str]:
     sampled = {label for label, active in zip(labeled.labels, labeled.active, strict=True) if not active}
     if sampled and (new := [repr(name) for name in dataset.classes if name not in sampled]):
         found.append(f"New classes from the filled-in suggestions: {some(new, 10)}. Check their spelling.")
+    if blanks := [repr(name) for name in dataset.classes if name.lower() in _MAY_MEAN_NO_LABEL]:
+        found.append(f"Taken as a class: {some(blanks)}. If it means no label, leave those cells empty.")
     if dataset.val and (shared := sorted(set(dataset.val.groups) & set(labeled.groups) - {""})):
         found.append(f"Groups with both labeled and validation images, which flatters the score: {some(shared)}.")
     return found

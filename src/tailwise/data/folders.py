@@ -1,21 +1,25 @@
 """Finding the images under a folder."""
 
 import os
+import re
 from collections import Counter, deque
 from pathlib import Path
 
 from tailwise.core.errors import UserError
 from tailwise.core.progress import log, progress
 from tailwise.data.catalog import Catalog
-from tailwise.data.formats import HEADER_BYTES, IMAGE_SUFFIXES, looks_like_image
-from tailwise.data.labels import clean_label
+from tailwise.data.formats import HEADER_BYTES, IMAGE_SUFFIXES, is_dicom, looks_like_image
 from tailwise.data.limits import limit_rows
 from tailwise.data.origins import Files
 
 HIDDEN = "hidden files and folders"
 _SYSTEM_NAMES = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "Thumbs.db", "desktop.ini"}
-_TRAINING_SPLITS = {"train", "training", "labeled", "labelled"}
-_OTHER_SPLITS = {"test", "testing", "val", "valid", "validation", "pool", "unlabeled", "unlabelled"}
+# Each scanner has its own suffix for DICOM, so unknown files are opened. These may lie beside every image, and are not.
+_SIDECARS = ("txt", "json", "xml", "xmp", "csv", "tsv", "npy", "mp4", "avi", "mov", "cr2", "nef", "arw", "dng")
+_MASK_WORDS = ("mask", "seg", "gt", "ground")
+_MASK_NAME = re.compile(r"(.+)[ _.-](?:mask|seg|segmentation|gt)(?:[ _-]?\d+)?")
+_IN_IMAGES = re.compile(r"(|.*/)(?:images?|imgs?)/")
+_IN_MASKS = re.compile(r"(|.*/)(?:masks|segmentations|ground_?truth)/")
 
 
 def list_folder(folder: Path) -> Catalog:
@@ -66,24 +70,36 @@ def list_folder(folder: Path) -> Catalog:
     return catalog
 
 
-def list_class_folders(folder: Path) -> Catalog:
-    """The label is the first folder on an image's path. Images beside the class folders are unlabeled."""
-    catalog = list_folder(folder)
-    tops = [name[: name.find("/") + 1] for name in catalog.names]
-    labels = {top: clean_label(top[:-1]) for top in set(tops)}
-    catalog.labels = [labels[top] for top in tops]
-    lowered = {label.lower() for label in labels.values()}
-    nested = any(name.count("/") > 1 for name in catalog.names)
-    if nested and lowered & _TRAINING_SPLITS and lowered & _OTHER_SPLITS:
-        inner = next(top for top, label in sorted(labels.items()) if label.lower() in _TRAINING_SPLITS)
-        raise UserError(f"The folders in {folder} are parts of a data set, not classes. Give {folder / inner} instead.")
-    with os.scandir(folder) as entries:
-        for entry in entries:
-            visible = not entry.name.startswith(".") and entry.name not in _SYSTEM_NAMES
-            if visible and f"{entry.name}/" not in labels and _is_folder(entry) and not entry.is_symlink():
-                log.warning("%s holds no images, so %r is not a class.", folder / entry.name, entry.name)
-                catalog.ignored[f"class folder without images ({entry.name})"] += 1
-    return catalog
+def without_masks(catalog: Catalog) -> Catalog:
+    """A mask is named after an image beside it, or lies in `masks` beside `images`."""
+    names = "\n".join(catalog.names).lower()
+    if not any(word in names for word in _MASK_WORDS):  # most folders need no closer look
+        return catalog
+    stems = [name.lower().rpartition(".")[0] for name in catalog.names]
+    known = set(stems)
+    with_images = {found[1] for stem in stems if (found := _IN_IMAGES.match(stem))}
+
+    def is_mask(stem: str) -> bool:
+        named, placed = _MASK_NAME.fullmatch(stem), _IN_MASKS.match(stem)
+        return bool((named and named[1] in known) or (placed and placed[1] in with_images))
+
+    kept = catalog.take([row for row, stem in enumerate(stems) if not is_mask(stem)])
+    kept.ignored = catalog.ignored + Counter({"masks": len(catalog) - len(kept)})
+    return kept
+
+
+def folder_name(path: str, level: int) -> str:
+    """The folder at a level of a relative path, counted from 1. Empty if the file lies above it."""
+    return "".join(path.split("/")[:-1][level - 1 : level])
+
+
+def folders_to(path: str, level: int) -> str:
+    """The path's folders down to that level, so that two sites' `camera 1` stay apart."""
+    return "/".join(path.split("/")[:-1][:level])
+
+
+def is_visible_folder(entry: os.DirEntry[str]) -> bool:
+    return not entry.name.startswith(".") and entry.name not in _SYSTEM_NAMES and _is_folder(entry)
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:
@@ -102,9 +118,11 @@ def _other_kind(entry: os.DirEntry[str]) -> str:
             return "" if named and not Path(entry).exists() else "broken links and special files"
         if named:
             return ""
-        if dot and suffix.isalnum() and not suffix.isdigit() and len(suffix) <= 8:
-            return f".{suffix} files"
-        with Path(entry).open("rb") as file:  # DICOM files have no suffix, or end in a long number
-            return "" if looks_like_image(file.read(HEADER_BYTES)) else "files that are not images"
+        is_typed = dot and suffix.isalnum() and not suffix.isdigit() and len(suffix) <= 8
+        if not (is_typed and suffix in _SIDECARS) and entry.name != "DICOMDIR":  # which only lists the scans
+            with Path(entry).open("rb") as file:  # under another suffix, a TIFF header is a camera's raw file
+                if (is_dicom if is_typed else looks_like_image)(file.read(HEADER_BYTES)):
+                    return ""
+        return f".{suffix} files" if is_typed else "files that are not images"
     except OSError:
         return "" if named else "broken links and special files"

@@ -3,6 +3,7 @@
 import functools
 import io
 import logging
+import re
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -18,13 +19,15 @@ from tailwise.data.scientific import needs_tifffile, open_dicom, open_tiff
 
 IMAGE_SUFFIXES = frozenset(
     "jpg jpeg jpe jfif mpo png apng webp tif tiff bmp dib gif ppm pgm pbm pnm pfm jp2 j2k avif tga pcx "  # noqa: SIM905
-    "heic heif hif dcm dicom".split()
+    "heic heif hif dcm dicom ima".split()
 )
 # A fixed list keeps out the formats for which Pillow runs another program, such as EPS.
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "JPEG2000", "AVIF", "DIB", "PCX", "TGA")
 _HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8", *_TIFF_SIGNATURES)
+# With no preamble, a file starts with a low tag of group 2 or 8, then its type or a short length.
+_BARE_DICOM = re.compile(rb"[\x02\x08]\0[\0-\x20]\0([A-Z]{2}|[\x02-\x40]\0\0\0)")
 _CODESTREAM = b"\xff\x4f\xff\x51"  # starts JPEG 2000's pixels
 _PNG_DEPTH, _CODESTREAM_DEPTH = 24, 42  # where the bits per sample are
 HEADER_BYTES = 132
@@ -36,7 +39,11 @@ logging.getLogger("imagecodecs").setLevel(logging.ERROR)  # libpng remarks on ev
 
 def looks_like_image(header: bytes) -> bool:
     """For files without a telling name, as scanners and downloads leave them."""
-    return header.startswith(_SIGNATURES) or header[8:12] in (b"WEBP", *_HEIC_BRANDS) or header[128:132] == b"DICM"
+    return header.startswith(_SIGNATURES) or header[8:12] in (b"WEBP", *_HEIC_BRANDS) or is_dicom(header)
+
+
+def is_dicom(header: bytes) -> bool:
+    return header[128:132] == b"DICM" or bool(_BARE_DICOM.match(header))
 
 
 def may_be_raster(header: bytes) -> bool:
@@ -50,7 +57,7 @@ def open_image(data: bytes, decoding: Decoding = EMPTY) -> Image.Image | Raster:
     """Read the header and check the size. The pixels are decoded when they are asked for."""
     if data.startswith(b"\x93NUMPY"):
         return _open_array(np.load(io.BytesIO(data), allow_pickle=False), decoding)
-    if data[128:132] == b"DICM":
+    if is_dicom(data):
         return open_dicom(data, decoding)
     formats = _pillow_formats()
     if data[4:8] == b"ftyp" and data[8:12] in _HEIC_BRANDS and b"avif" not in data[:40]:

@@ -10,12 +10,19 @@ from tailwise.core.errors import UserError
 from tailwise.data.catalog import Catalog
 from tailwise.data.limits import MAX_CLASSES, MAX_LABEL_LENGTH
 
+UNSURE = "_unsure"  # the folder in which `predict --sort-into` keeps its doubtful images
+_UNLABELED = ("unlabeled", "unlabelled", "nolabel", "notlabeled", "notlabelled")
 _SPREADSHEET_ERRORS = {"#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!"}
 
 
 def clean_label(text: str) -> str:
     """Spacing and the way that accents are stored cannot be seen, so they never make another class."""
     return unicodedata.normalize("NFC", " ".join(text.split()))
+
+
+def means_unlabeled(name: str) -> bool:
+    """As tools and people name the folder, or fill the cell, of images that have no class yet."""
+    return re.sub(r"[\s_-]", "", name).lower() in _UNLABELED or name == UNSURE
 
 
 def some(items: Sequence[str], limit: int = 5, separator: str = ", ") -> str:

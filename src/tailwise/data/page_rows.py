@@ -55,9 +55,10 @@ def with_corrections(catalog: Catalog) -> Catalog:
     overruled = {row: winners[at] for row, how in enumerate(catalog.hows) if not how and (at := place(row)) in winners}
     rows = np.setdiff1d(np.arange(len(catalog)), list(overruled))
     kept = catalog.take(rows)
-    kept.ignored = catalog.ignored
+    kept.ignored, kept.readings = catalog.ignored, catalog.readings
     for row, winner in zip(overruled, np.searchsorted(rows, list(overruled.values())).tolist(), strict=True):
         kept.groups[winner] = kept.groups[winner] or catalog.groups[row]
+        kept.held_out[winner] |= catalog.held_out[row]
         if kept.hows[winner] in KEEPS_SAMPLING and catalog.labels[row]:
             kept.active[winner] = catalog.active[row]
     return kept

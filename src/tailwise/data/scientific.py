@@ -103,7 +103,7 @@ def open_dicom(data: bytes, decoding: Decoding) -> Raster:
         from pydicom.pixels.utils import pixel_array
     except ImportError:
         raise UnreadableImage("DICOM needs another package: pip install pydicom") from None
-    header = pydicom.dcmread(io.BytesIO(data), stop_before_pixels=True)
+    header = pydicom.dcmread(io.BytesIO(data), stop_before_pixels=True, force=True)
     if "Rows" not in header:
         raise UnreadableImage("a DICOM file that holds no picture")
     limit_pixels(header.Columns, header.Rows)
@@ -118,7 +118,7 @@ def open_dicom(data: bytes, decoding: Decoding) -> Raster:
     is_deep = bits > 8 or header.get("PixelRepresentation") == 1
 
     def read(numbers: tuple[int, ...]) -> np.ndarray:
-        values = pixel_array(io.BytesIO(data), index=0)
+        values = pixel_array(_dicom_source(data), index=0)
         if is_palette:
             values = apply_color_lut(values, header)
         elif has_view:
@@ -138,6 +138,20 @@ def open_dicom(data: bytes, decoding: Decoding) -> Raster:
         is_colour=is_colour,
         is_inverted=header.PhotometricInterpretation == "MONOCHROME1",
     )
+
+
+def _dicom_source(data: bytes) -> Any:
+    """pydicom streams one frame only from a whole file. One with no preamble may not name its encoding either."""
+    import pydicom
+    from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
+
+    if data[128:132] == b"DICM":
+        return io.BytesIO(data)
+    dataset = pydicom.dcmread(io.BytesIO(data), force=True)
+    if "TransferSyntaxUID" not in dataset.file_meta:
+        is_implicit, _ = dataset.original_encoding
+        dataset.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian if is_implicit else ExplicitVRLittleEndian
+    return dataset
 
 
 def _has_window(header: Any) -> bool:

@@ -1,14 +1,12 @@
-"""CSV and Excel files as spreadsheets save them, and CSV that is safe to open in one."""
+"""CSV as spreadsheets save it, and CSV that is safe to open in one."""
 
 import csv
 import datetime
-import functools
+import io
 import itertools
 import re
-import zipfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -16,15 +14,15 @@ from tailwise.core.errors import UserError
 from tailwise.core.files import atomic_path
 from tailwise.core.outputs import Output, claim
 from tailwise.data.formats import IMAGE_SUFFIXES
-from tailwise.data.limits import MAX_WORKBOOK_BYTES, limit_rows
+from tailwise.data.headings import PATH_AND_LABEL, HeaderScore, find_header
+from tailwise.data.limits import MAX_FILE_BYTES, limit_rows
 
 Rows = Iterator[list[str]]
-HeaderScore = Callable[[Sequence[str]], int]  # how much a row looks like the header; 0 for not at all
 
-UNCOMPUTED = "\0formula"  # stands for an Excel formula whose value is not in the file; no cell can hold this text
-_HEADER_SEARCH = 50  # rows of titles and notes that may stand above the header
+_TOP_CHARACTERS = 2**20  # hold the rows that are searched for the header, even with thousands of columns
+_PATH_THEN_LABEL = re.compile(rf"(.+?\.(?:{'|'.join(sorted(IMAGE_SUFFIXES))}))\s+(.+)", re.IGNORECASE)
 _FORMULA = re.compile(r"'*(?:\s*[=+\-@＝＋－＠]|[\t\r])")
-_NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
+_NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?")
 _NEEDS_QUOTES = re.compile(r'[,;"\t\r\n]|^ | $')  # semicolons too: half the world's spreadsheets split on them
 
 
@@ -53,47 +51,32 @@ def claim_table(path: Path, kind: str, inputs: Iterable[str] = (), *, force: boo
     return claim(path, kind, force=force)
 
 
+def read_text(path: Path) -> str:
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise UserError(f"{path} is over the limit of {MAX_FILE_BYTES >> 30} GiB. Split it, or drop unused columns.")
+    try:
+        return path.read_bytes().decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise UserError(f'{path} is not UTF-8 text. In a spreadsheet, save it as "CSV UTF-8" or as .xlsx.') from None
+
+
 def read_csv(path: Path, score: HeaderScore) -> tuple[int, Rows]:
     """The header's row number, and the rows from the header on. The separator is the one that reveals the header."""
-    with path.open("rb") as file:
-        lines = 0
-        while block := file.read(2**24):
-            lines += max(block.count(b"\n"), block.count(b"\r"))
-            limit_rows(lines - 1, path)
-    found = {}
-    for separator in ",;\t|":
-        found[separator] = _find_header(_csv_rows(path, separator, strict=False), score)
-    separator = max(found, key=lambda separator: found[separator][0])
-    line = found[separator][1]
-    return line, itertools.islice(_csv_rows(path, separator, strict=True), line - 1, None)
-
-
-def read_workbook(path: Path, score: HeaderScore) -> tuple[int, Rows]:
-    """As `read_csv`, for the one visible sheet that has the header."""
-    import openpyxl
-
-    try:
-        with zipfile.ZipFile(path) as archive:
-            if sum(item.file_size for item in archive.infolist()) > MAX_WORKBOOK_BYTES:
-                raise UserError(f"{path} unpacks to over {MAX_WORKBOOK_BYTES >> 20} MiB, the limit. Save it as CSV.")
-        with path.open("rb") as file:
-            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-            sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-            found = [_find_header(_sheet_rows(sheet), score) for sheet in sheets]
-            best = max(points for points, _ in found)
-            tables = [(sheet, line) for sheet, (points, line) in zip(sheets, found, strict=True) if points == best]
-            if best and len(tables) > 1:
-                titles = ", ".join(repr(sheet.title) for sheet, _ in tables)
-                raise UserError(f"{path} has a table on several sheets ({titles}). Save each as a file of its own.")
-            sheet, line = tables[0]
-            formulas = openpyxl.load_workbook(file, read_only=True)[sheet.title]
-            rows = list(_sheet_rows(sheet, formulas))
-            _fill_merged(sheet, rows, line)
-            return line, iter(rows[line - 1 :])
-    except UserError:
-        raise
-    except (zipfile.BadZipFile, KeyError, SyntaxError, ValueError, OSError) as error:
-        raise UserError(f"{path} is empty, damaged or locked by a password, or is no Excel file ({error}).") from None
+    text = read_text(path)
+    limit_rows(max(text.count("\n"), text.count("\r")) - 1, path)
+    top = text[:_TOP_CHARACTERS]
+    found = {mark: find_header(_csv_rows(path, top, mark, strict=False), score) for mark in ",;\t| "}
+    separator = max(",;\t|", key=lambda mark: found[mark].rank)
+    if found[separator].rank.width <= 1:  # spaces are also in names, so they split only what nothing else does
+        spaced = find_header(_spaced_rows(top), score)
+        if found[" "].rank.score >= PATH_AND_LABEL and found[" "].rank.width > 1:
+            separator = " "
+        elif spaced.made_up and spaced.rank.width > 1:
+            return spaced.line, spaced.and_below(_spaced_rows(text))
+    header = found[separator]
+    headings = next(header.and_below(_csv_rows(path, top, separator, strict=False)), [])
+    rows = _csv_rows(path, _without_r_blanks(text, headings, separator), separator, strict=True)
+    return header.line, header.and_below(rows)
 
 
 def cell_text(value: object) -> str:
@@ -118,62 +101,30 @@ def _written(cell: object) -> str:
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
-def _unescaped(cell: str) -> str:
+def unescaped(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
-def _find_header(rows: Rows, score: HeaderScore) -> tuple[int, int]:
-    """The best score among the top rows, and its row number; with no score, the first row that holds anything."""
-    top = [(score(row), any(row), -line) for line, row in enumerate(itertools.islice(rows, _HEADER_SEARCH), 1)]
-    points, _, line = max(top, default=(0, False, -1))
-    return points, -line
-
-
-def _csv_rows(path: Path, separator: str, strict: bool) -> Rows:
-    done = 0
+def _csv_rows(path: Path, text: str, separator: str, *, strict: bool) -> Rows:
+    done, may_be_escaped = 0, "'" in text
     try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            lines = iter(functools.partial(file.readline, 2**24), "")  # a file without line ends is not loaded whole
-            for row in csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict):
-                done += 1
-                yield list(map(_unescaped, row))
-    except UnicodeDecodeError:
-        raise UserError(f'{path} is not UTF-8 text. In a spreadsheet, save it as "CSV UTF-8" or as .xlsx.') from None
+        for row in csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=strict):
+            done += 1
+            yield list(map(unescaped, row)) if may_be_escaped else row
     except csv.Error as error:
         if strict:
             raise UserError(f"{path} row {done + 1} is not valid CSV ({error}). Check its quotation marks.") from None
 
 
-def _sheet_rows(sheet: Any, formulas: Any = None) -> Rows:
-    """openpyxl reads either values or formulas. `formulas` is the same sheet, read the second way."""
-    views = [sheet] if formulas is None else [sheet, formulas]
-    for view in views:
-        view.reset_dimensions()  # many programs record a wrong size
-    for line, rows in enumerate(zip(*(view.iter_rows() for view in views), strict=True), 1):
-        if line > 2**20:
-            raise ValueError("more rows than a sheet can hold")
-        yield list(map(_shown, *(row[:256] for row in rows)))
+def _spaced_rows(text: str) -> Rows:
+    """Lines of a path, a space and a label. Either may hold more spaces."""
+    for line in io.StringIO(text, newline=None):
+        parts = _PATH_THEN_LABEL.fullmatch(line.strip())
+        yield list(parts.groups()) if parts else [line.strip()]
 
 
-def _shown(cell: Any, written: Any = None) -> str:
-    # A formula that was computed, and gave empty text, has the type "str".
-    if written is not None and written.data_type == "f" and cell.value is None and cell.data_type != "str":
-        return UNCOMPUTED
-    text = _unescaped(cell_text(cell.value))
-    if cell.data_type == "n" and text.isdigit() and set(cell.number_format) == {"0"}:
-        return text.zfill(len(cell.number_format))  # the number 7, displayed as 007
-    return text.upper() if cell.data_type == "b" else text
-
-
-def _fill_merged(sheet: Any, rows: list[list[str]], header_line: int) -> None:
-    """A label merged down several rows belongs to each. openpyxl's streaming reader does not report merges."""
-    from openpyxl.utils import range_boundaries
-
-    with sheet._get_source() as source:
-        areas = re.findall(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"', source.read())
-    for area in areas:
-        left, top, _, bottom = range_boundaries(area.decode())
-        if header_line < top <= len(rows) and left <= len(rows[top - 1]):
-            for row in rows[top:bottom]:
-                row.extend([""] * (left - len(row)))
-                row[left - 1] = rows[top - 1][left - 1]
+def _without_r_blanks(text: str, header: Sequence[str], separator: str) -> str:
+    """R quotes all text, so where the headings are quoted, a bare NA is an empty cell."""
+    if "NA" not in text or not all(f'"{cell}"' in text[:_TOP_CHARACTERS] for cell in header):
+        return text
+    return re.sub(rf'("[^"]*")|(?<![^\n{separator}])NA(?![^\r\n{separator}])', lambda found: found[1] or '""', text)

@@ -1,238 +1,212 @@
 """Tables of paths and labels, and Hugging Face image Parquet, as catalogs."""
 
 import functools
-import json
-import os
 import re
-import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from tailwise.core.errors import UserError
-from tailwise.core.progress import progress
+from tailwise.data.camtrap import is_observations, join_media
 from tailwise.data.catalog import Catalog
+from tailwise.data.finder import Located
+from tailwise.data.folders import folder_name, folders_to
+from tailwise.data.grids import SEVERAL, Grid, frame_grid, json_grid, parquet_grid
+from tailwise.data.headings import header_score, plain
+from tailwise.data.label_cells import (
+    HELD_OUT,
+    PARTS,
+    each_distinct,
+    one_hot_labels,
+    one_label_each,
+    without_markers,
+    without_predicted,
+)
 from tailwise.data.labels import clean_label, some
 from tailwise.data.limits import limit_rows
-from tailwise.data.origins import PARQUET_ROW, Files, Origin, ParquetImages
-from tailwise.data.page_rows import how_labeled
-from tailwise.data.sheets import UNCOMPUTED, cell_text, read_csv, read_workbook
+from tailwise.data.origins import ParquetImages
+from tailwise.data.own_rows import is_own_table, own_marks, refuse_predictions
+from tailwise.data.reading import NO_OPTIONS, Reading, ReadOptions
+from tailwise.data.roles import Roles
+from tailwise.data.sections import split_sections
+from tailwise.data.sheets import read_csv
+from tailwise.data.workbooks import UNCOMPUTED, read_workbook
 
-_READERS = dict.fromkeys((".csv", ".tsv", ".tab", ".txt"), read_csv) | dict.fromkeys((".xlsx", ".xlsm"), read_workbook)
-TABLE_SUFFIXES = (*_READERS, ".parquet")
-_HEADINGS = {  # in order of preference, without case, spaces or underscores
-    "path": ("path", "filepath", "imagepath", "filename", "file", "image"),
-    "label": ("label", "labels", "class", "classname", "finelabel"),
-    "group": ("group",),
-    **{name: (name,) for name in ("guess", "reason", "confidence", "error", "unfamiliar", "chance", "draw", "how")},
-}
-# A row that is pasted under another header can be told only by what it holds.
-_SUGGESTION_HEADER = ("path", "label", "guess", "reason", "group")
-_SUGGESTION_REASON = re.compile(
-    r"unlike anything labeled: |may be .+, a rare class with \d"
-    r"|could be .+ \(\d+%\) or |adds variety to .+, which has \d"
-)
-_PREDICTION_CELLS = re.compile(r"(0[.,]\d+|1(\.0)?)\|\|(true|false)", re.IGNORECASE)  # confidence|error|unfamiliar
-_AUDIT_DRAW = re.compile(r"\s*v\d+:")
+_SHEETS = dict.fromkeys((".csv", ".tsv", ".tab", ".txt"), read_csv) | dict.fromkeys((".xlsx", ".xlsm"), read_workbook)
+_JSON = (".jsonl", ".ndjson", ".json")
+TABLE_SUFFIXES = (*_SHEETS, *_JSON, ".parquet")
 _ESCAPED_BYTE = re.compile(r"\\u(dc[89a-f][0-9a-f])")  # how `csv_line` writes a byte of a name that is not UTF-8
 
 
-def read_table(path: Path, labeled: bool) -> Catalog:
+def read_table(path: Path, labeled: bool, options: ReadOptions = NO_OPTIONS) -> Catalog:
     """With `labeled`, the table must have labels and each labeled file must exist. Without, labels are not read."""
+    if path.suffix.lower() == ".parquet":
+        return _read_parquet(path, labeled, options)
+    grids = _read_grids(path, options)
+    if is_observations(grids[0]):
+        if not (media := path.with_stem("media")).is_file():
+            raise UserError(f"{path} names its images by mediaID, and must be joined to {media}, which is missing.")
+        grids = [join_media(grids[0], _read_grids(media, NO_OPTIONS)[0])]
+    parts = [_catalog(grid, path.parent, labeled, options) for grid in grids]
+    if len(parts) == 1:
+        return parts[0]
+    pasted = Catalog.concat(parts)
+    catalog = pasted.take(np.argsort(pasted.lines))
+    catalog.readings = pasted.readings
+    return catalog
+
+
+def read_frame(frame: Any, labeled: bool, options: ReadOptions = NO_OPTIONS) -> Catalog:
+    """A DataFrame's paths start from the working folder."""
+    return _catalog(frame_grid(frame), Path(), labeled, options)
+
+
+def _read_grids(path: Path, options: ReadOptions) -> list[Grid]:
+    score = functools.partial(header_score, options=options)
     try:
-        if path.suffix.lower() == ".parquet":
-            return _read_parquet(path, labeled)
-        line, rows = _READERS[path.suffix.lower()](path, _header_score)
-        header = next(rows, [])
-        return _catalog(path, header, enumerate(rows, line + 1), labeled)
+        if path.suffix.lower() in _JSON:
+            return [json_grid(path)]
+        return split_sections(str(path), *_SHEETS[path.suffix.lower()](path, score), score)
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror or error}.") from None
 
 
-class Finder:
-    """Finds the image that a written path means, whichever system it was written on."""
-
-    def __init__(self, folder: Path) -> None:
-        self.files = Files(folder)
-        self._parquet = functools.cache(ParquetImages)
-
-    def find(self, written: str) -> tuple[Origin, Any] | None:
-        for spelling in self._spellings(written):
-            if os.path.isfile(self.files.address(spelling)):  # noqa: PTH113
-                return self.files, spelling
-            inside = PARQUET_ROW.fullmatch(self.files.address(spelling))
-            if inside and Path(inside[1]).is_file() and int(inside[2]) < len(self._parquet(Path(inside[1]))):
-                return self._parquet(Path(inside[1])), int(inside[2])
-        return None
-
-    @staticmethod
-    def _spellings(written: str) -> Iterator[str]:
-        yield written
-        plain = written.strip().replace("\\", "/")
-        yield from (plain, unicodedata.normalize("NFC", plain), unicodedata.normalize("NFD", plain))
-
-
-def _heading(cell: str) -> str:
-    return re.sub(r"[\s_\ufeff-]", "", cell).lower()
-
-
-def _columns(header: Sequence[str]) -> dict[str, int]:
-    headings = [_heading(cell) for cell in header]
-    found = {role: [name for name in names if name in headings] for role, names in _HEADINGS.items()}
-    return {role: headings.index(names[0]) for role, names in found.items() if names}
-
-
-def _header_score(row: Sequence[str]) -> int:
-    columns = _columns(row)
-    if "path" not in columns:
-        return 0
-    return 1 + 2 * ("label" in columns) + (_heading(row[columns["path"]]) == "path")
-
-
-def _require_columns(path: Path, header: Sequence[str], roles: Iterable[str]) -> None:
-    if not any(header):
-        raise UserError(f"{path} is empty.")
-    columns = _columns(header)
-    for role in roles:
-        if role not in columns:
-            seen = some([repr(cell[:40]) for cell in header if cell], 10)
-            raise UserError(f"{path} has no `{role}` column. Its header has {seen}.")
-        if [_heading(cell) for cell in header].count(_heading(header[columns[role]])) > 1:
-            raise UserError(f"{path} has two columns named {header[columns[role]]!r}. Rename one.")
-
-
-class _Layout:
-    """Where a header puts things."""
-
-    def __init__(self, path: Path, header: Sequence[str], labeled: bool) -> None:
-        _require_columns(path, header, ["path", "label"] if labeled else ["path"])
-        self.header = header
-        self.columns = {role: at for role, at in _columns(header).items() if labeled or role != "label"}
-
-    def cells(self, row: Sequence[str]) -> dict[str, str]:
-        return {role: row[at] for role, at in self.columns.items() if at < len(row)}
-
-    def is_pasted_suggestion(self, row: Sequence[str]) -> bool:
-        """Whether the row is as `suggest` wrote it, under a header that does not fit it."""
-        foreign = self.columns["path"] == 0 and self.columns.get("reason") != 3
-        return foreign and len(row) > 3 and bool(_SUGGESTION_REASON.match(row[3]))
-
-    def is_prediction(self, row: Sequence[str]) -> bool:
-        if "confidence" in self.columns and ("error" in self.columns or "unfamiliar" in self.columns):
-            return bool(self.cells(row).get("confidence", "").strip())
-        return len(row) > 4 and not any(self.header[4:5]) and bool(_PREDICTION_CELLS.fullmatch("|".join(row[2:5])))
-
-
-def _catalog(path: Path, header: Sequence[str], rows: Iterable[tuple[int, Sequence[str]]], labeled: bool) -> Catalog:
-    headed, suggestion = _Layout(path, header, labeled), _Layout(path, _SUGGESTION_HEADER, labeled)
-    finder, clean = Finder(path.parent), functools.lru_cache(2**16)(clean_label)
-    catalog, missing, explained = Catalog(), [], []
-    with progress(f"Listing {path}", None, "row") as bar:
-        for line, row in rows:
-            layout = suggestion if headed.is_pasted_suggestion(row) else headed
-            cells = layout.cells(row)
-            written = _ESCAPED_BYTE.sub(lambda escape: chr(int(escape[1], 16)), cells.get("path", ""))
-            label, group = clean(cells.get("label", "")), clean(cells.get("group", ""))
-            found = finder.find(written)
-            if found is None and (row == layout.header or _header_score(row) > 2):  # of a table pasted below
-                headed = _Layout(path, row, labeled)
-                continue
-            _require_sound_row(f"{path} row {line}", row, layout, written, label, group)
-            if not written.strip() or row[0].startswith("```"):  # the fence comes with a table from a web page
-                continue
-            name = written.strip().replace("\\", "/")
-            if found is None:
-                missing.append(len(catalog))
-            origin, location = found or (finder.files, name)
-            catalog.names.append(name)
-            catalog.labels.append(label)
-            catalog.groups.append(group)
-            catalog.active.append(any(map(_SUGGESTION_REASON.match, row)))
-            catalog.draws.append(
-                (cells.get("chance", ""), cells["draw"]) if _AUDIT_DRAW.match(cells.get("draw", "")) else None
-            )
-            catalog.hows.append(how_labeled(row, path))
-            explained.append(all(cells.get(role, "").strip() for role in ("guess", "reason")))
-            catalog.lines.append(line)
-            catalog.origins.append(origin)
-            catalog.locations.append(location)
-            bar.update()
-            if len(missing) == len(catalog) == 1000:  # no need to try a million more
-                break
-    if not any(catalog.active):  # the reasons may have been reworded
-        catalog.active = explained
-    catalog.active = [any(marks) for marks in zip(catalog.active, catalog.draws, catalog.hows, strict=True)]
-    catalog.sources = [str(path)] * len(catalog)
-    _refuse_missing(path, catalog, missing)
-    return catalog
-
-
-def _require_sound_row(where: str, row: Sequence[str], layout: _Layout, written: str, label: str, group: str) -> None:
-    if UNCOMPUTED in (written, label, group):
-        raise UserError(f"{where} has a formula with no stored value. Open the file in a spreadsheet, and save it.")
-    if label and layout.is_prediction(row):
-        raise UserError(
-            f"{where} is a guess from `tailwise predict`, not a label: a model that is trained or scored on guesses "
-            "looks better than it is. Copy the path and label of only the rows that a person has checked into a new "
-            "table, or let `tailwise suggest` pick images to label. As a list of unlabeled images, the file is fine."
-        )
-    if any(cell.strip() not in ("", UNCOMPUTED) for cell in row[len(layout.header) :]):
-        raise UserError(f"{where} has more cells than the header. Quote text that holds a separator.")
-    if label and not written.strip():
-        raise UserError(f"{where} has the label {label!r} but no path.")
-
-
-def _refuse_missing(path: Path, catalog: Catalog, missing: list[int]) -> None:
-    """A few missing unlabeled files are skipped later, like damaged ones. A label is never dropped that way."""
-    fatal = missing if 2 * len(missing) > len(catalog) else [row for row in missing if catalog.labels[row]]
-    if fatal:
-        others = [str(catalog.lines[row]) for row in fatal[1:]]
-        raise UserError(
-            f"{path} row {catalog.lines[fatal[0]]}: there is no file {catalog.address(fatal[0])}. "
-            + (f"The same goes for row{'s' * (len(others) > 1)} {some(others)}. " if others else "")
-            + "Paths are relative to the table's folder."
-        )
-
-
-def _read_parquet(path: Path, labeled: bool) -> Catalog:
+def _read_parquet(path: Path, labeled: bool, options: ReadOptions) -> Catalog:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     try:
         with pq.ParquetFile(path) as file:
             limit_rows(file.metadata.num_rows, path)
-            schema = file.schema_arrow
-            images = ParquetImages.find_column(schema)
-            header = [name for name in schema.names if name != images]
-            _require_columns(path, schema.names, ["path"] * (not images) + ["label"] * labeled)
-            wanted = {role: header[at] for role, at in _columns(header).items() if labeled or role != "label"}
-            columns = {role: _parquet_text(path, file, name, role) for role, name in wanted.items()}
+            images = ParquetImages.find_column(file.schema_arrow)
+            grid = parquet_grid(path, file, [name for name in file.schema_arrow.names if name != images])
             if not images:
-                rows = enumerate(zip(*columns.values(), strict=True), 1)
-                return _catalog(path, list(columns), rows, labeled)
-            count, names = file.metadata.num_rows, columns.get("path", [])
-            if not names and schema.field(images).type.get_field_index("path") >= 0:
+                return _catalog(grid, path.parent, labeled, options)
+            roles = Roles(grid, options, labeled=labeled, has_images=True)
+            names = list(roles.cells("path"))
+            if not any(names) and file.schema_arrow.field(images).type.get_field_index("path") >= 0:
                 names = file.read([f"{images}.path"]).flatten()[0].to_pylist()
     except pa.ArrowException as error:
         raise UserError(f"{path} is damaged, or is no Parquet file ({error}).") from None
-    if not all(names) or len(set(names)) < count:
-        names = [f"{path.name}#{row}" for row in range(count)]
-    clean = functools.lru_cache(2**16)(clean_label)
-    text = {f"{role}s": list(map(clean, columns[role])) for role in ("label", "group") if role in columns}
-    return Catalog.of(
-        ParquetImages(path), range(count), str(path), names=names, lines=list(range(1, count + 1)), **text
-    )
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror or error}.") from None
+    if not all(names) or len(set(names)) < len(grid):
+        names = [f"{path.name}#{row}" for row in range(len(grid))]
+    catalog = Catalog.of(ParquetImages(path), range(len(grid)), str(path), names=names, lines=list(grid.lines))
+    _fill(catalog, grid, roles, labeled, options)
+    return catalog
 
 
-def _parquet_text(path: Path, file: Any, name: str, role: str) -> list[str]:
-    """A column as text. Hugging Face stores classes as numbers, with the names in the metadata and -1 for none."""
-    if file.schema_arrow.field(name).type.num_fields:
-        if role not in ("path", "label", "group"):  # such as a user's own confidence in each class
-            return [""] * file.metadata.num_rows
-        raise UserError(f"The column {name!r} of {path} holds several values a row. Each image takes one.")
-    values = file.read([name])[0].to_pylist()
-    notes = json.loads((file.schema_arrow.metadata or {}).get(b"huggingface", b"{}"))
-    if classes := notes.get("info", {}).get("features", {}).get(name, {}).get("names"):
-        by_number = {-1: None, **dict(enumerate(classes))}
-        values = [by_number.get(value, value) for value in values]
-    return list(map(functools.lru_cache(2**16)(cell_text), values))
+def _catalog(grid: Grid, folder: Path, labeled: bool, options: ReadOptions) -> Catalog:
+    images, options = options.images, NO_OPTIONS if is_own_table(grid) else options
+    roles = Roles(grid, options, labeled=labeled)
+    if labeled:
+        refuse_predictions(grid, roles.places.get("label"))
+    _refuse_broken_rows(grid, roles)
+    if not all(map(str.strip, roles.cells("path"))):  # such as a row of totals
+        grid = roles.grid = grid.take([row for row, cell in enumerate(roles.cells("path")) if cell.strip()])
+    located = Located(_written_paths(roles), folder, options.images)
+    if located.missing and images and not options.images:  # our own table was moved away from its images
+        located, options = Located(_written_paths(roles), folder, images), ReadOptions(images)
+    columns: dict[str, Any] = {"names": located.names, "origins": located.origins, "lines": list(grid.lines)}
+    catalog = Catalog.of(None, located.locations, grid.source, **columns, **own_marks(grid, roles.places["path"]))
+    _fill(catalog, grid, roles, labeled, options)
+    catalog.readings[0].image_folder = str(located.folder)
+    _refuse_unfound(catalog, located, options)
+    return catalog
+
+
+def _written_paths(roles: Roles) -> Sequence[str]:
+    paths = roles.cells("path")
+    if "\\udc" in "".join(paths):
+        paths = [_ESCAPED_BYTE.sub(lambda escape: chr(int(escape[1], 16)), path) for path in paths]
+    if "folder" not in roles.places:
+        return paths
+    is_named = bool(roles.named.get("folder"))  # unasked, a folder column only repeats what a whole path says
+    folders = each_distinct(lambda cell: cell.strip().rstrip("/\\"), roles.cells("folder"))
+    return [
+        f"{folder}/{path.lstrip()}" if folder and (is_named or not ("/" in path or "\\" in path)) else path
+        for folder, path in zip(folders, paths, strict=True)
+    ]
+
+
+def _fill(catalog: Catalog, grid: Grid, roles: Roles, labeled: bool, options: ReadOptions) -> None:
+    """Everything but where the images are."""
+    reading = Reading(grid.source, columns=roles.headings(), headings=list(grid.header), notes=roles.notes)
+    catalog.readings = [reading]
+    if level := options.level("group"):
+        reading.columns.pop("group", None)
+        reading.group_level, catalog.groups = level, [folders_to(name, level) for name in catalog.names]
+    else:
+        catalog.groups = each_distinct(clean_label, roles.cells("group"))
+    if not labeled:
+        catalog.table_columns = _other_columns(grid, roles)
+        return
+    if roles.one_hot:
+        labels = one_hot_labels(grid, roles.one_hot, reading.notes)
+    elif "label" not in roles.places and (level := options.level("label")):
+        reading.folder_level, labels = level, [clean_label(folder_name(name, level)) for name in catalog.names]
+    else:
+        labels = each_distinct(clean_label, roles.cells("label"))
+    if "status" in roles.places:
+        labels = without_predicted(grid, labels, roles.cells("status"), reading.notes)
+    if not is_own_table(grid):  # there the user types the model's own classes
+        labels = without_markers(grid, labels, reading.notes)
+    catalog.labels = one_label_each(grid, labels, catalog.locations, reading.notes)
+    catalog.held_out = each_distinct(lambda cell: PARTS.get(plain(cell)) == HELD_OUT, roles.cells("split"))
+
+
+def _other_columns(grid: Grid, roles: Roles) -> dict[str, list[str]]:
+    """All but the one that is headed `path`, by heading. One that has none, or a repeated one, gets its number."""
+    columns: dict[str, list[str]] = {}
+    for at, (heading, cells) in enumerate(zip(map(str.strip, grid.header), grid.columns, strict=True)):
+        if (heading or any(cells)) and not (plain(heading) == "path" and at == roles.places.get("path")):
+            name = heading if heading and heading not in columns else f"{heading or 'column'}_{at + 1}"
+            columns[name] = ["" if cell in (SEVERAL, UNCOMPUTED) else cell for cell in cells]
+    return columns
+
+
+def _refuse_broken_rows(grid: Grid, roles: Roles) -> None:
+    for column in (grid.columns[at] for at in (*roles.places.values(), *roles.one_hot)):
+        if UNCOMPUTED in column:
+            raise UserError(
+                f"{grid.where(column.index(UNCOMPUTED))} has a formula with no stored value. Open the file in a "
+                "spreadsheet, and save it."
+            )
+    if not all(map(str.strip, roles.cells("path"))):
+        for row, (path, label) in enumerate(zip(roles.cells("path"), roles.cells("label"), strict=True)):
+            if label.strip() and not path.strip():
+                raise UserError(f"{grid.where(row)} has the label {clean_label(label)!r} but no path.")
+
+
+def _refuse_unfound(catalog: Catalog, located: Located, options: ReadOptions) -> None:
+    """A few missing unlabeled files are skipped later, like damaged ones. A label is never dropped that way."""
+
+    def refuse(rows: Sequence[int], fault: str, remedy: str) -> None:
+        others = [str(catalog.lines[row]) for row in rows[1:]]
+        also = f" The same goes for row{'s' * (len(others) > 1)} {some(others)}." if others else ""
+        raise UserError(f"{catalog.sources[0]} row {catalog.lines[rows[0]]}: {fault}.{also} {remedy}")
+
+    if rows := sorted(located.ambiguous):
+        searched = options.images or "the table's folder"
+        refuse(
+            rows,
+            f"{catalog.names[rows[0]]} could be {some(located.ambiguous[rows[0]], 3, ' or ')}, under {searched}",
+            "Give the one folder that is meant with --images, or a column of folders with --columns folder=HEADING.",
+        )
+    if rows := located.shared:
+        refuse(
+            rows[:1],
+            f"it names another folder than row {catalog.lines[rows[1]]}, and only {catalog.address(rows[0])} fits both",
+            "Give --images a folder that holds the images of both.",
+        )
+    missing = located.missing
+    if rows := missing if 2 * len(missing) > len(catalog) else [row for row in missing if catalog.labels[row]]:
+        remedy = f"It was looked for in every folder under {options.images}, which --images gave."
+        if options.images is None:
+            remedy = "Paths are relative to the table's folder. If the images are elsewhere, add --images FOLDER."
+        if other := located.elsewhere.get(rows[0]):
+            remedy += f" {other} has that name, but in another folder, so it may be another picture."
+        refuse(rows, f"there is no file {catalog.address(rows[0])}", remedy)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tailwise.cli.shared import Channels, parse_channels
+from tailwise.cli.shared import Channels, Columns, ImageFolder, parse_channels
 from tailwise.core.errors import UserError
 from tailwise.core.files import require_paths
 
@@ -28,6 +28,8 @@ def check(
         list[Path] | None, typer.Option(help="The pool: a folder, a table or a Parquet file. Repeat it for more.")
     ] = None,
     val: Annotated[list[Path] | None, typer.Option(help="Labeled images to hold out. Repeat it for more.")] = None,
+    images: ImageFolder = None,
+    columns: Columns = None,
     channels: Channels = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print everything, unshortened, as one object.")] = False,
     strict: Annotated[bool, typer.Option("--strict", help="Fail if any image cannot be read.")] = False,
@@ -37,7 +39,9 @@ def check(
     from tailwise.data.labels import some
 
     require_paths(*(unlabeled or ()))
-    found = run_check(labeled, unlabeled, val, strict=strict, channels=parse_channels(channels))
+    found = run_check(
+        labeled, unlabeled, val, images=images, columns=columns, strict=strict, channels=parse_channels(channels)
+    )
     print(json.dumps(dataclasses.asdict(found), indent=2) if as_json else "\n".join(_lines(found)))
     if found.problems:
         raise UserError(some(found.problems, _SHOWN_IMAGES, "\n"))
@@ -49,6 +53,8 @@ def _lines(found: "Check") -> list[str]:
 
     groups = f", {found.groups:,} groups" if found.groups else ""
     lines = [
+        *(reading.describe() for reading in found.inputs),
+        "",
         f"Labeled:    {sum(found.labeled.values()):,} images in {len(found.labeled):,} classes{groups}",
         f"Imbalance:  {found.imbalance:.1f} to 1",
         f"Pool:       {found.pool:,} images",

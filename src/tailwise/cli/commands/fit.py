@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from tailwise.cli.shared import Channels, Device, parse_channels
+from tailwise.cli.shared import Channels, Columns, Device, ImageFolder, parse_channels
 from tailwise.core.files import require_paths
 
 
@@ -47,6 +47,8 @@ def fit(
         list[Path] | None,
         Option(metavar="LABELED", help="Held-out images: scored, never trained on. Repeat it for more."),
     ] = None,
+    images: ImageFolder = None,
+    columns: Columns = None,
     mode: Annotated[
         str | None,
         Option(
@@ -81,6 +83,8 @@ def fit(
             unlabeled,
             out=out,
             val=val,
+            images=images,
+            columns=columns,
             mode=mode,
             method=method,
             model=model,
