@@ -30,6 +30,7 @@ _SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8", *_TIFF_SIGNATURES)
 _BARE_DICOM = re.compile(rb"[\x02\x08]\0[\0-\x20]\0([A-Z]{2}|[\x02-\x40]\0\0\0)")
 _CODESTREAM = b"\xff\x4f\xff\x51"  # starts JPEG 2000's pixels
 _PNG_DEPTH, _CODESTREAM_DEPTH = 24, 42  # where the bits per sample are
+_PNG_GREY_AND_OPACITY = 4  # the colour type, which follows the depth; Pillow calls it RGBA
 HEADER_BYTES = 132
 
 # Such an image gets an error row, which says it better.
@@ -97,7 +98,7 @@ def _open_deep_colour(image: Any, data: bytes, decoding: Decoding) -> Raster | N
     """Pillow keeps only the high byte of 16-bit colour, which turns a 12-bit camera's pictures nearly black."""
     if not _has_sixteen_bits(image, data):
         return None
-    channels = 2 if image.tile[0].args == "LA;16B" else len(image.getbands())
+    channels = 2 if image.format == "PNG" and data[_PNG_DEPTH + 1] == _PNG_GREY_AND_OPACITY else len(image.getbands())
     if decoding.per_image and (image.format != "PNG" or channels == 2):  # such models know these by their high byte
         return None
     return _raster(image, "uint16", channels, lambda: _deep_colour_values(image, data))
