@@ -46,6 +46,12 @@ def test_the_page_overrules_a_folder_and_only_renamed_or_confirmed_rows_still_me
     }
 
 
+def test_a_correction_wins_over_a_first_label_in_another_of_the_pages_tables(own, tmp_path):
+    first = page_table(tmp_path, ("red/000", "red", How.BULK)).rename(tmp_path / "first.csv")
+    second = page_table(tmp_path, ("red/000", "blue", How.CORRECTED))
+    assert list_labeled([first, second]).labels == list_labeled([second, first]).labels == ["blue"]
+
+
 def test_a_correction_wins_over_the_label_of_an_exact_copy(own, tmp_path):
     shutil.copy(own / "red/000.png", own / "red/copy.png")
     found = by_file(gather([own, page_table(tmp_path, ("red/000", "blue", How.CORRECTED))]).labeled)

@@ -41,18 +41,28 @@ def how_labeled(row: Iterable[str], table: Path) -> How | None:
     return None
 
 
+def _rank(how: str, label: str) -> int:
+    """A second look at a label wins over a first one. A row that was left blank says nothing."""
+    if not label and how != How.REMOVED:
+        return 0
+    return 1 if how in (How.BULK, How.PICKED, How.SKIPPED) else 2
+
+
 def with_corrections(catalog: Catalog) -> Catalog:
     """Without the rows from folders and other tables that a row of the page overrules."""
 
     def place(row: int) -> str:
         return os.path.normpath(catalog.address(row) or catalog.names[row])
 
-    winners = {
-        place(row): row for row, how in enumerate(catalog.hows) if how and (catalog.labels[row] or how == How.REMOVED)
-    }
-    if not winners or all(catalog.hows):
+    ranks = {row: _rank(how, catalog.labels[row]) for row, how in enumerate(catalog.hows) if how}
+    winners = {place(row): row for row in sorted(ranks, key=ranks.__getitem__) if ranks[row]}
+    if not winners or (all(catalog.hows) and len(set(catalog.sources)) == 1):
         return catalog
-    overruled = {row: winners[at] for row, how in enumerate(catalog.hows) if not how and (at := place(row)) in winners}
+    overruled = {
+        row: winner
+        for row in range(len(catalog))
+        if (winner := winners.get(place(row))) is not None and ranks.get(row, 0) < ranks[winner]
+    }
     rows = np.setdiff1d(np.arange(len(catalog)), list(overruled))
     kept = catalog.take(rows)
     kept.ignored, kept.readings = catalog.ignored, catalog.readings
