@@ -64,7 +64,7 @@ def test_predict_gives_each_file_a_row_and_flags_the_unfamiliar(place, model, tm
     put(images / "cut.png", encoded(noisy(0))[:60])
     put(images / "odd.png", encoded(noisy(0, COLOURS["yellow"])))
     assert command("predict", model.run, images, "--out", tmp_path / "out.csv") == 0
-    table = {row["path"]: row for row in rows(tmp_path / "out.csv")}
+    table = {row["path"].removeprefix("images/"): row for row in rows(tmp_path / "out.csv")}
     cut, odd = table.pop("cut.png"), table.pop("odd.png")
     assert (cut["label"], bool(cut["error"]), odd["unfamiliar"]) == ("", True, "true")
     assert all(path.startswith(row["label"]) for path, row in table.items()) and len(table) == 100
@@ -129,7 +129,7 @@ def test_count_by_folder_and_by_group(place, model, tmp_path):
     grouped = model.count(put(tmp_path / "t.csv", "\n".join(["path,group", *lines]).encode()), by="group")
     assert grouped["group"].unique().tolist() == ["site b", "site g", "site r"]
     assert grouped["share"].tolist() == pytest.approx(table["share"].tolist(), abs=0.01)
-    for by, out, message in [("day", None, "folder or group"), (None, tmp_path / "t.csv", "table of images itself")]:
+    for by, out, message in [("week", None, "folder:DEPTH"), (None, tmp_path / "t.csv", "table of images itself")]:
         with pytest.raises(UserError, match=message):
             model.count(tmp_path / "t.csv", by, out)
 

@@ -81,7 +81,7 @@ def test_the_figures_hold_under_wrong_training_labels_and_a_new_class(command, r
     assert low < 40 / 300 < high < 0.35 and scored["unknown_classes"] == ["yellow"]
     command("predict", root / "pool", "--out", "p.csv", "--audit", "audit.csv", "--precision", 0.6)
     predicted = pandas.read_csv("p.csv")
-    right = predicted["label"] == predicted["path"].str.split("/").str[0]
+    right = predicted["label"] == predicted["path"].str.split("/").str[-2]
     assert predicted["accepted"].any() and right[predicted["accepted"]].all()
     assert predicted["confidence"][~right].mean() < 0.3 < 0.7 < predicted["confidence"][right].mean()
 

@@ -13,8 +13,8 @@ from tailwise.data.sheets import claim_table
 
 LEFT = {"p.csv", ".p.csv.tailwise"}
 WHOLE = (
-    "path,label,confidence,error,odd\n0.png,'=cat,0.25,,false\n1.png,'=cat,0.25,,true\n2.png,,,damaged,\n"
-    "3.png,'=cat,0.25,,true\n4.png,'=cat,0.25,,false\n"
+    "path,label,confidence,error,odd\n../pool/0.png,'=cat,0.25,,false\n../pool/1.png,'=cat,0.25,,true\n"
+    "../pool/2.png,,,damaged,\n../pool/3.png,'=cat,0.25,,true\n../pool/4.png,'=cat,0.25,,false\n"
 )
 
 

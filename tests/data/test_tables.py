@@ -55,6 +55,19 @@ def test_csv_as_people_save_it(folder, text):
     assert content(list_labeled(table(folder, text))) == EXPECTED
 
 
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-8-sig"])
+def test_the_encodings_that_excel_saves(folder, encoding, caplog):
+    text = PLAIN.replace("007", "Bœuf €").replace(",", "\t").replace("\n", "\r\n")
+    assert list_labeled(put(folder / "t.txt", text.encode(encoding))).labels == ["NA", "Bœuf €", "", "None"]
+    assert ("read as Windows-1252" in caplog.text) == (encoding == "cp1252")
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "shift-jis"])
+def test_other_encodings_are_refused(folder, encoding):
+    with pytest.raises(UserError, match="CSV UTF-8"):
+        list_labeled(put(folder / "t.csv", "path,label\nimg/0.png,キツネ、".encode(encoding)))
+
+
 @pytest.mark.parametrize(
     ("rows", "message"),
     [

@@ -34,7 +34,7 @@ def predict(tailwise):
     def predict(folder):
         tailwise("predict", "run", folder, "--out", "p.csv")
         table = pandas.read_csv("p.csv")
-        assert table["label"].tolist() == [path.split("/")[0] for path in table["path"]]
+        assert table["label"].tolist() == [path.split("/")[-2] for path in table["path"]]
         return table["confidence"].tolist()
 
     return predict

@@ -57,13 +57,13 @@ def test_a_camera_dump(tailwise, fit, tmp_path, mode):
     assert "half.jpg" in fit(*given, mode=mode)
     assert list(package.load("run").classes_) == ["blue", "red"]
     tailwise("predict", "run", dump, "--out", "p.csv")
-    predicted = {row["path"]: row for row in rows("p.csv")}
+    predicted = {row["path"].removeprefix("мои фото/"): row for row in rows("p.csv")}
     assert len(predicted) == 6 + 4 + 20 + 4
     failed = {path for path, row in predicted.items() if row["error"]}
     assert failed == {path for path, row in predicted.items() if not row["label"]}
     assert failed == {"half.jpg", "empty.jpg", "labeled/red/text.jpg"}
     if mode == "probe":  # eight steps from scratch teach nothing
-        assert predicted["'=whole.JPG"]["label"] == "red"
+        assert predicted["=whole.JPG"]["label"] == "red"
         assert all(row["label"] == path.split("/")[1] for path, row in predicted.items() if path.startswith("card"))
     assert "strict" in fit(*given, "--strict", mode=mode, out="strict", status=2)
     assert snapshot(dump) == before

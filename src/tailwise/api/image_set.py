@@ -16,7 +16,7 @@ from tailwise.predictors.scoring import score_images
 from tailwise.report.caveats import CAVEATS, SHIFTED
 from tailwise.runs.saved import SavedRun
 from tailwise.stats.audit import Audit, audited_counts, beliefs_about, fit_biases, labels_to_halve
-from tailwise.stats.prevalence import Counts
+from tailwise.stats.prevalence import Counts, part_of_burst
 from tailwise.stats.top_classes import TopClasses
 
 
@@ -63,16 +63,25 @@ class ImageSet:
         assert self.audit is not None
         return fit_biases(self.beliefs, self.audit.within(self.unlabeled))
 
-    def counts(self, rows: np.ndarray | None = None) -> Counts:
-        """Of all the images, or of readable `rows`. Copies count once, and images that have a label count as that."""
-        rows = self.distinct if rows is None else np.unique(self.first_copies[rows])
-        labels, rows = self.known[rows], rows[self.known[rows] < 0]
-        summaries = self.summaries.take(rows)
-        found = self.modelled if len(rows) == len(self.unlabeled) else self.run.counter(summaries, self.modelled)
+    def counts(self, rows: np.ndarray | None = None, bursts: np.ndarray | None = None) -> Counts:
+        """Of all the images, or of readable `rows`. Copies count once, and images that have a label count as that.
+
+        With a number in `bursts` for each image, a burst counts once, and each of its frames for an equal part.
+        """
+        rows = self.scored.readable if rows is None else rows
+        distinct, first = np.unique(self.first_copies[rows], return_index=True)
+        worth = np.ones(len(distinct)) if bursts is None else part_of_burst(bursts[rows[first]])
+        is_known = self.known[distinct] >= 0
+        known = np.bincount(self.known[distinct[is_known]], worth[is_known], self.labeled.labels.num_classes)
+        rows, worth = distinct[~is_known], worth[~is_known]
+        summaries, is_whole = self.summaries.take(rows), len(rows) == len(self.unlabeled)
+        found = self.modelled if is_whole else self.run.counter(summaries, self.modelled)
         if self.audit and len(rows):
-            beliefs = beliefs_about(summaries, found)
-            found = audited_counts(beliefs, self._biases, self.audit.within(rows), float(self.audit.weights.mean()))
-        return found.with_known(np.bincount(labels[labels >= 0], minlength=self.labeled.labels.num_classes))
+            beliefs, usual_weight = beliefs_about(summaries, found), float(self.audit.weights.mean())
+            found = audited_counts(beliefs, self._biases, self.audit.within(rows), usual_weight, worth)
+        elif bursts is not None:
+            found = self.run.counter(summaries, None if is_whole else self.modelled, worth)
+        return found.with_known(known)
 
     def explain(self) -> None:
         """Say what the figures rest on, where that is not the held-out labels alone."""

@@ -1,5 +1,6 @@
 """The trained model, as `fit` and `load` return it."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, overload
 
@@ -14,6 +15,7 @@ from tailwise.api.suggest import suggest_images
 from tailwise.core import ranks
 from tailwise.core.devices import pick_device
 from tailwise.core.files import user_path
+from tailwise.data.reading import ColumnNames, ImageFolder, with_options
 from tailwise.data.types import Images, Labeled
 from tailwise.report.findings import stated_figures, write_report
 from tailwise.runs.saved import SavedRun, open_run
@@ -25,7 +27,8 @@ if TYPE_CHECKING:
 class Model:
     """A trained classifier with its run folder.
 
-    Wherever a method takes `images`, that is a folder, a table, one file, or a list of paths, Pillow images or arrays.
+    A `source` is a folder, a table, a DataFrame, one file, or a list of paths, Pillow images or arrays. For a table,
+    `images` is the folder that its images are in, and `columns` gives the heading of each role, as in `fit`.
     A method that writes a file replaces only its own earlier, unchanged result, unless it is given `force=True`.
 
     Attributes:
@@ -40,45 +43,75 @@ class Model:
     def __repr__(self) -> str:
         return f"<tailwise.Model of {len(self.classes_)} classes, in {self.run}>"
 
-    def predict(self, images: Images, prior: Prior = "balanced") -> np.ndarray:
+    def predict(
+        self, source: Images, prior: Prior = "balanced", *, images: ImageFolder = None, columns: ColumnNames = None
+    ) -> np.ndarray:
         """The class name of each image. The arguments are those of `predict_proba`."""
-        return self.classes_[self.predict_proba(images, prior).argmax(1)]
+        return self.classes_[self.predict_proba(source, prior, images=images, columns=columns).argmax(1)]
 
-    def predict_proba(self, images: Images, prior: Prior = "balanced") -> np.ndarray:
+    def predict_proba(
+        self, source: Images, prior: Prior = "balanced", *, images: ImageFolder = None, columns: ColumnNames = None
+    ) -> np.ndarray:
         """Calibrated probabilities, with a row for each image and a column for each of `classes_`.
 
         Args:
-            images: A folder's images come in the order of their paths.
+            source: A folder's images come in the order of their paths.
             prior: "balanced" for equal classes, "pool" for these images' own estimated mix, or a share for each class.
         """
-        return predict_probabilities(self.saved, images, prior)
+        return predict_probabilities(self.saved, with_options(source, images, columns), prior)
 
     def predict_to_csv(
         self,
-        images: Images,
+        source: Images,
         out: str | Path,
         prior: Prior = "balanced",
         *,
+        images: ImageFolder = None,
+        columns: ColumnNames = None,
         audit: "Labeled | None" = None,
         precision: float | None = None,
+        top: int = 1,
+        format: str | None = None,
+        sort_into: str | Path | None = None,
         strict: bool = False,
         force: bool = False,
     ) -> None:
         """Write a row for each file, unreadable ones too, with flat memory. An interrupted job carries on.
 
         Args:
-            out: The CSV file.
+            out: The file. Its paths start from its own folder, and it keeps the other columns of a table.
             prior: As in `predict_proba`.
             audit: A filled-in table from `audit` for these images. The confidences are then measured on it.
             precision: Adds the column `accepted`, true for predictions of which this share should be right.
+            top: How many of the likeliest classes to give.
+            format: "csv", "parquet", "timelapse" or "label-studio". The first two follow from `out`.
+            sort_into: A folder to fill with links to the images, by class, with the unsure ones apart.
             strict: Stop at an unreadable image.
         """
         predict_table(
-            self.saved, images, user_path(out), prior, audit=audit, precision=precision, strict=strict, force=force
+            self.saved,
+            with_options(source, images, columns),
+            user_path(out),
+            prior,
+            audit=audit,
+            precision=precision,
+            top=top,
+            format=format,
+            sort_into=_path(sort_into),
+            strict=strict,
+            force=force,
         )
 
     def audit(
-        self, images: Images, n: int = 200, out: str | Path | None = None, *, seed: int = 0, force: bool = False
+        self,
+        source: Images,
+        n: int = 200,
+        out: str | Path | None = None,
+        *,
+        images: ImageFolder = None,
+        columns: ColumnNames = None,
+        seed: int = 0,
+        force: bool = False,
     ) -> "pandas.DataFrame":
         """A random sample to label. With its labels, the figures for these images hold whatever the model's faults.
 
@@ -87,41 +120,50 @@ class Model:
             out: A CSV file to write as well. Filled in, it serves `evaluate`, `count` and `predict_to_csv`.
             seed: Another seed draws another sample. Several audits of one set can be given together.
         """
-        return audit_images(
-            self.saved, images, n, None if out is None else user_path(out), seed=seed, force=force
-        ).frame()
+        inputs = with_options(source, images, columns)
+        return audit_images(self.saved, inputs, n, _path(out), seed=seed, force=force).frame()
 
-    def evaluate(self, labeled: Labeled) -> dict[str, Any]:
+    def evaluate(self, labeled: Labeled, *, images: ImageFolder = None, columns: ColumnNames = None) -> dict[str, Any]:
         """The scores that `tailwise eval --json` prints.
 
         Args:
             labeled: Class folders or label tables. Classes are matched by name, and one that the model lacks counts as
                 missed. Images that trained the model are left out. An audit scores the set that it was drawn from.
         """
-        return evaluate_images(self.saved, labeled)
+        return evaluate_images(self.saved, with_options(labeled, images, columns))
 
     def count(
         self,
-        images: Images,
-        by: str | None = None,
+        source: Images,
+        by: str | Sequence[str] | None = None,
         out: str | Path | None = None,
         *,
+        images: ImageFolder = None,
+        columns: ColumnNames = None,
+        unit: str = "image",
         audit: "Labeled | None" = None,
         force: bool = False,
     ) -> "pandas.DataFrame":
         """Each class's share of the images, corrected for the model's errors, with 95% intervals.
 
         Args:
-            by: "folder" counts each subfolder apart, and "group" each group of a table.
+            by: One key or several to count apart: "folder", "folder:DEPTH", "day", "month", "year" or a table's column.
             out: A CSV file to write as well.
+            unit: "burst" counts each burst of frames once.
             audit: A filled-in table from `audit` for these images, which the counts then rest on.
         """
-        return count_images(
-            self.saved, images, by, None if out is None else user_path(out), audit=audit, force=force
-        ).frame()
+        inputs = with_options(source, images, columns)
+        return count_images(self.saved, inputs, by, _path(out), unit=unit, audit=audit, force=force).frame()
 
     def suggest(
-        self, pool: Images, n: int = 100, out: str | Path | None = None, *, force: bool = False
+        self,
+        pool: Images,
+        n: int = 100,
+        out: str | Path | None = None,
+        *,
+        images: ImageFolder = None,
+        columns: ColumnNames = None,
+        force: bool = False,
     ) -> "pandas.DataFrame":
         """The images most worth labeling next.
 
@@ -130,7 +172,7 @@ class Model:
             n: How many.
             out: A CSV file to write as well. With its labels filled in, `fit` reads it.
         """
-        return suggest_images(self.saved, pool, n, None if out is None else user_path(out), force=force).frame()
+        return suggest_images(self.saved, with_options(pool, images, columns), n, _path(out), force=force).frame()
 
     @overload
     def report(self, *, json: Literal[False] = False, force: bool = False) -> Path: ...
@@ -145,6 +187,10 @@ class Model:
     def export(self, out: str | Path, *, force: bool = False) -> Path:
         """Write the model to the ONNX file `out`, and check the file against the model."""
         return export_run(self.saved, user_path(out), force=force)
+
+
+def _path(written: str | Path | None) -> Path | None:
+    return None if written is None else user_path(written)
 
 
 def load(run: str | Path, device: str = "auto") -> Model:

@@ -9,14 +9,18 @@ from typing import Any
 import numpy as np
 
 from tailwise.api.image_set import ImageSet, warn_of_limits
+from tailwise.api.prediction_formats import SUFFIXES, Conversion, choose_format, ranked_columns
 from tailwise.api.prediction_writer import write_predictions
 from tailwise.api.review import Review
+from tailwise.api.sorted_folder import SortedFolder
+from tailwise.core import VERSION
 from tailwise.core.errors import UserError
+from tailwise.core.files import partial_path
 from tailwise.core.progress import log
 from tailwise.data.catalog import Catalog
 from tailwise.data.labels import some
 from tailwise.data.listing import list_images
-from tailwise.data.sheets import claim_table
+from tailwise.data.sheets import claim_table, written_rows
 from tailwise.predictors.scoring import score_images
 from tailwise.runs.saved import SavedRun
 from tailwise.stats.calibration import softmax
@@ -46,13 +50,22 @@ def predict_table(
     *,
     audit: Any,
     precision: float | None,
+    top: int,
+    format: str | None,
+    sort_into: Path | None,
     strict: bool,
     force: bool,
 ) -> None:
     if precision is not None and not 0.5 <= precision < 1:
         raise UserError(f"--precision is a share from 0.5 to under 1, such as 0.95, not {precision:g}.")
-    catalog, predictor = list_images(images), run.predictor
-    output = claim_table(out, "predict", catalog.sources, force=force)
+    predictor = run.predictor
+    if top < 1:
+        raise UserError(f"--top must be at least 1, not {top}.")
+    top, format = min(top, len(predictor.classes)), choose_format(out, format)
+    catalog = list_images(images)
+    conversion = Conversion(format, catalog, predictor.classes, top, f"tailwise {VERSION} {predictor.checksum[:8]}")
+    folder = sort_into and SortedFolder.claim(sort_into, catalog, out, force=force)
+    output = claim_table(out, "predict", catalog.sources, force=force, suffix=SUFFIXES[format])
     seen = None if audit is None and precision is None else ImageSet(run, catalog, audit, keep_logits=True)
     shares, names = _shares(run, catalog, prior, seen), np.array(predictor.classes, dtype=object)
     review, tested = seen and Review(seen, shares, precision), []
@@ -65,7 +78,18 @@ def predict_table(
             tested.append(ImageSummaries.of(batch.features[sample], batch.logits[sample], batch.outlier_scores[sample]))
             columns = {"label": names[guesses], "confidence": confidences, "error": batch.errors}
             columns["unfamiliar"] = batch.outlier_scores > 1 if predictor.detector else [None] * len(chances)
-            yield columns | (review.columns(remaining, batch, guesses, confidences) if review else {})
+            columns |= review.columns(remaining, batch, guesses, confidences) if review else {}
+            yield columns | _runners_up(chances, columns["confidence"], names, top)
+
+    def deliver(table: Path) -> None:
+        if folder:
+            folder.fill(written_rows(table))
+        if format == "csv":
+            output.publish(table)
+            return
+        with partial_path(out) as partial:
+            conversion.write(table, partial)
+            output.publish(partial)
 
     identity = [
         predictor.checksum,
@@ -74,13 +98,30 @@ def predict_table(
         None if shares is None else shares.tolist(),
     ]
     digest = hashlib.sha256(ascii([*identity, review and review.identity]).encode()).hexdigest()
-    extra = ["unfamiliar"] + ["accepted"] * (precision is not None)
-    written = write_predictions(catalog, output, digest, predict, extra=extra, strict=strict)
+    extra = (
+        ["unfamiliar"]
+        + ["accepted"] * (precision is not None)
+        + [name for pair in ranked_columns(top)[1:] for name in pair]
+    )
+    written = write_predictions(catalog, output, digest, predict, extra=extra, strict=strict, deliver=deliver)
     if review:
         review.explain()
     else:
         warn_of_limits(run, run.counter(ImageSummaries.concat(tested)) if run.labeled and tested else None)
     log.info("Wrote %s rows to %s.", f"{written.rows:,}", out)
+
+
+def _runners_up(chances: np.ndarray, shown: np.ndarray, names: np.ndarray, top: int) -> dict[str, np.ndarray]:
+    """They share what the `shown` confidence of the first leaves, which an audit may have changed."""
+    if top == 1:
+        return {}
+    order = np.argsort(-chances, axis=1, kind="stable")[:, 1:]
+    others = np.take_along_axis(chances, order, axis=1).astype(float)
+    others *= ((1 - shown) / others.sum(axis=1).clip(np.finfo(float).tiny))[:, None]
+    columns: dict[str, np.ndarray] = {}
+    for rank, (label, confidence) in enumerate(ranked_columns(top)[1:]):
+        columns |= {label: names[order[:, rank]], confidence: others[:, rank]}
+    return columns
 
 
 def _shares(run: SavedRun, catalog: Catalog, prior: Prior, seen: ImageSet | None) -> np.ndarray | None:

@@ -18,11 +18,12 @@ from tailwise.core.files import read_json, write_json
 from tailwise.core.outputs import Output, hidden_beside
 from tailwise.core.progress import log, progress
 from tailwise.data.catalog import Catalog
+from tailwise.data.headings import apart_from
 from tailwise.data.sheets import csv_line
 
 COLUMNS = ("path", "label", "confidence", "error")
 SAVE_SECONDS = 5.0  # the most work that a kill can lose, besides one batch
-_STATE_VERSION = 1
+_STATE_VERSION = 2
 
 Predict = Callable[[Catalog], Iterable[Mapping[str, Any]]]
 
@@ -44,13 +45,15 @@ def write_predictions(
     extra: Sequence[str] = (),
     *,
     strict: bool = False,
+    deliver: Callable[[Path], None] | None = None,
 ) -> Written:
     """Write one row per image of `catalog`. The table appears only once it is whole.
 
     `predict` gets the rows that remain. For each batch of them, in order, it yields the columns `label`, `confidence`,
     `error` and those named in `extra`; where there is an error, the others are left empty. `identity` must change with
     anything that changes the predictions: rows of an interrupted job are kept only if it and their files are the same.
-    Under torchrun each process writes a share of the rows, and the first joins them.
+    Under torchrun each process writes a share of the rows, and the first joins them. The columns of the images' own
+    table follow. `deliver` takes the whole CSV file, if more is to be done than to publish it.
     """
     rank, count = ranks.rank(), ranks.count()
     share = range(len(catalog) * rank // count, len(catalog) * (rank + 1) // count)
@@ -62,7 +65,7 @@ def write_predictions(
         written = sum((part.written() for part in parts), Written())
         ranks.barrier()  # every process has read the notes
         if rank == 0:
-            _join(parts, output)
+            _join(parts, deliver or output.publish)
             if written.errors:
                 log.warning("%d of %d images could not be read: see the `error` column.", written.errors, written.rows)
         ranks.barrier()
@@ -96,13 +99,13 @@ class _Part:
         return Written(state["rows"], state["errors"])
 
 
-def _join(parts: list[_Part], output: Output) -> None:
+def _join(parts: list[_Part], deliver: Callable[[Path], None]) -> None:
     with parts[0].rows.open("ab") as whole:  # after a kill here, resuming cuts the first part back to its own rows
         for part in parts[1:]:
             with part.rows.open("rb") as file:
                 file.readline()  # its header
                 shutil.copyfileobj(file, whole)
-    output.publish(parts[0].rows)
+    deliver(parts[0].rows)
     for part in parts:
         part.rows.unlink(missing_ok=True)
         part.note.unlink()
@@ -111,7 +114,9 @@ def _join(parts: list[_Part], output: Output) -> None:
 class _Writer:
     def __init__(self, catalog: Catalog, part: _Part, identity: str, header: list[str], strict: bool) -> None:
         self.catalog, self.part, self.header, self.strict = catalog, part, header, strict
-        self.job = [_STATE_VERSION, identity, header, strict]
+        self.kept = apart_from([*header, "accepted"], catalog.table_columns)
+        self.reference = catalog.references(part.out.parent)
+        self.job = [_STATE_VERSION, identity, header, self.kept, strict]
         self.written = Written()
         self.inputs = hashlib.sha256()  # of the name, size and time of each finished row's file
 
@@ -124,7 +129,7 @@ class _Writer:
             file.truncate(length)
             file.seek(length)
             if not length:
-                file.write(csv_line(self.header))
+                file.write(csv_line([*self.header, *self.kept]))
             saved = time.monotonic()
             remaining = self.catalog.take(range(done, total)) if done else self.catalog
             for batch in predict(remaining) if done < total else ():
@@ -144,13 +149,17 @@ class _Writer:
             if error and self.strict:
                 raise UserError(f"Cannot read {self.catalog.where(row)}: {error}. Strict mode skips no image.")
             cells = ["", "", error, *blank] if error else [label, confidence, "", *others]
-            file.write(csv_line([self.catalog.names[row], *cells]))
+            path, *kept = self._given(row)
+            file.write(csv_line([path, *cells, *kept]))
             self.inputs.update(self._stamp(row))
             self.written.rows += 1
             self.written.errors += bool(error)
 
+    def _given(self, row: int) -> list[str]:
+        return [self.reference(row), *(cells[row] for cells in self.catalog.table_columns.values())]
+
     def _stamp(self, row: int) -> bytes:
-        return ascii((self.catalog.names[row], self.catalog.stamp(row))).encode()
+        return ascii((self._given(row), self.catalog.stamp(row))).encode()
 
     def _save(self, file: BinaryIO) -> None:
         file.flush()

@@ -12,7 +12,9 @@ from tailwise.core.files import require_paths
 if TYPE_CHECKING:
     from tailwise.api.model import Model
 
-Images = Annotated[Path, Argument(help="A folder, searched recursively, or a table with a path column, or one file.")]
+Images = Annotated[
+    Path, Argument(metavar="IMAGES", help="A folder, searched recursively, a table of images, or one file.")
+]
 Run = Annotated[Path, Argument(help="The folder that fit wrote.")]
 Device = Annotated[str, Option(help="auto, cpu, mps, cuda or cuda:N.")]
 Channels = Annotated[str | None, Option(metavar="1,2,4", help="Which channels to use, of images with more than three.")]

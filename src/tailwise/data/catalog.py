@@ -1,10 +1,11 @@
 """A list of images with their labels, before any of them is read."""
 
+import functools
 import itertools
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -125,12 +126,24 @@ class Catalog:
 
     def reference(self, row: int, folder: Path) -> str:
         """The `path` cell for this image in a table that is saved in `folder`."""
-        address = self.address(row)
-        if address is None:
-            return self.names[row]
-        if Path(address).anchor != folder.resolve().anchor:  # another drive has no relative path
-            return Path(address).as_posix()
-        return Path(os.path.relpath(address, folder.resolve())).as_posix()
+        return self.references(folder)(row)
+
+    def references(self, folder: Path) -> Callable[[int], str]:
+        """`reference` for many rows, which works out the way to each of their folders once."""
+        start = folder.resolve()
+
+        @functools.cache
+        def way_to(place: str) -> Path:
+            is_other_drive = Path(place).anchor != start.anchor  # which has no relative path
+            return Path(place if is_other_drive else os.path.relpath(place, start))
+
+        def reference(row: int) -> str:
+            if (address := self.address(row)) is None:
+                return self.names[row]
+            place, name = os.path.split(address)
+            return f"{way_to(place).as_posix()}/{name}".removeprefix("./")
+
+        return reference
 
     def with_short_names(self) -> "Catalog":
         """Absolute paths cut to the endings that tell them apart, as a run's files are passed on to other people."""

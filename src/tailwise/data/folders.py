@@ -13,7 +13,7 @@ from tailwise.data.limits import limit_rows
 from tailwise.data.origins import Files
 
 HIDDEN = "hidden files and folders"
-_SYSTEM_NAMES = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "Thumbs.db", "desktop.ini"}
+SYSTEM_NAMES = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "Thumbs.db", "desktop.ini"}
 # Each scanner has its own suffix for DICOM, so unknown files are opened. These may lie beside every image, and are not.
 _SIDECARS = ("txt", "json", "xml", "xmp", "csv", "tsv", "npy", "mp4", "avi", "mov", "cr2", "nef", "arw", "dng")
 _MASK_WORDS = ("mask", "seg", "gt", "ground")
@@ -40,7 +40,7 @@ def list_folder(folder: Path) -> Catalog:
             try:
                 with os.scandir(real) as entries:
                     for entry in entries:
-                        if entry.name.startswith(".") or entry.name in _SYSTEM_NAMES:
+                        if entry.name.startswith(".") or entry.name in SYSTEM_NAMES:
                             ignored[HIDDEN] += 1
                         elif _is_folder(entry):
                             subfolders.append((entry.name, entry.is_symlink()))
@@ -99,7 +99,7 @@ def folders_to(path: str, level: int) -> str:
 
 
 def is_visible_folder(entry: os.DirEntry[str]) -> bool:
-    return not entry.name.startswith(".") and entry.name not in _SYSTEM_NAMES and _is_folder(entry)
+    return not entry.name.startswith(".") and entry.name not in SYSTEM_NAMES and _is_folder(entry)
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:

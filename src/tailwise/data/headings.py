@@ -3,7 +3,7 @@
 import itertools
 import re
 import statistics
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from tailwise.data.formats import IMAGE_SUFFIXES
@@ -35,6 +35,7 @@ HEADINGS = {
     "split": _words("split subset partition set dataset"),
     "status": _words("objectannotationstatus annotationstatus labelstatus classificationmethod identifiedby status"),
 }
+BURST_HEADINGS = _words("burst sequence seq event visit track", ("", "id"))
 VAGUE_PATH_HEADINGS = _words("id name idcode url")  # taken only where no column is plainly the path
 OWN_HEADINGS = frozenset(_words("path label group guess reason chance draw how"))  # of the tables that we write to edit
 PATH_AND_LABEL = 3  # the least score of a header that has both
@@ -46,6 +47,17 @@ _TYPE = re.compile(r"\[\w+\]|<\w+>|:?-{3,}:?|str(ing)?|text|(int|float)\d*|integ
 
 def plain(heading: str) -> str:
     return re.sub(r"[\s_.\ufeff-]", "", heading).lower()
+
+
+def apart_from(ours: Collection[str], headings: Iterable[str]) -> list[str]:
+    """The user's headings, for a table that also has `ours`: `label` becomes `input_label`."""
+    taken, renamed = set(map(plain, ours)), []
+    for heading in headings:
+        while plain(heading) in taken:
+            heading = f"input_{heading}"
+        taken.add(plain(heading))
+        renamed.append(heading)
+    return renamed
 
 
 def is_image_name(cell: str) -> bool:

@@ -1,15 +1,13 @@
 """What file names and capture times suggest about which images belong to one burst. Their looks must bear it out."""
 
-import io
 import posixpath
 import re
 from collections.abc import Hashable, Sequence
-from contextlib import suppress
 from datetime import datetime
 
 import numpy as np
-from PIL import ExifTags, Image
 
+from tailwise.data.capture_times import exif_time
 from tailwise.data.catalog import Catalog
 
 BURST_SECONDS = 60  # between two frames; camera traps are set to rest at least this long between visits
@@ -23,7 +21,7 @@ def burst_hints(catalog: Catalog) -> dict[str, np.ndarray]:
     parts = [_LAST_NUMBER.fullmatch(posixpath.splitext(name)[0]) for name in catalog.names]
     stems, numbers = [part and part[1] for part in parts], [part and int(part[2]) for part in parts]
     return {
-        "capture times": _runs(folders, [_capture_time(catalog, row) for row in range(len(catalog))], BURST_SECONDS),
+        "capture times": runs_in_time(folders, [exif_time(catalog, row) for row in range(len(catalog))]),
         "file names": _runs(stems, numbers, np.inf),
         "file numbers": _runs(stems, numbers, 1),
         "folders": _runs(folders, [0] * len(catalog), 0),
@@ -40,9 +38,7 @@ def _runs(kinds: Sequence[Hashable], places: Sequence[float | None], gap: float)
     return runs
 
 
-def _capture_time(catalog: Catalog, row: int) -> float | None:
-    # Most kinds of file have none, and damage is reported when the pixels are decoded.
-    with suppress(Exception), Image.open(catalog.path(row) or io.BytesIO(catalog.read(row)), formats=["JPEG"]) as image:
-        written = image.getexif().get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal]
-        return (datetime.strptime(written, "%Y:%m:%d %H:%M:%S") - datetime.min).total_seconds()
-    return None
+def runs_in_time(cameras: Sequence[Hashable], times: Sequence[datetime | None]) -> np.ndarray:
+    """Equal numbers for the frames that one camera took in quick succession, and -1 where there is no time."""
+    seconds = [None if time is None else (time - datetime.min).total_seconds() for time in times]
+    return _runs(cameras, seconds, BURST_SECONDS)

@@ -11,7 +11,7 @@ from tailwise.core.errors import UserError
 from tailwise.core.files import existing
 from tailwise.core.progress import log
 
-ROLES = ("path", "folder", "label", "group", "split", "status")
+ROLES = ("path", "folder", "label", "group", "split", "status", "burst")
 ImageFolder: TypeAlias = str | os.PathLike[str] | None
 ColumnNames: TypeAlias = Mapping[str, str] | str | None  # a heading for each role, or the text of --columns
 

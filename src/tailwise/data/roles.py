@@ -28,7 +28,8 @@ class Roles:
         self.one_hot: list[int] = []
         self.notes: list[str] = []
         for role, heading in self.named.items():
-            if heading and (at := grid.place(heading)) is not None and (labeled or role in ("path", "folder", "group")):
+            is_read = role in HEADINGS if labeled else role in ("path", "folder", "group")
+            if is_read and heading and (at := grid.place(heading)) is not None:
                 self.places[role] = at
         choices = {"path": self._known_path if has_images else self._path, "folder": self._folder, "group": self._group}
         if labeled:

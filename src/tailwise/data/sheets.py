@@ -13,12 +13,14 @@ import numpy as np
 from tailwise.core.errors import UserError
 from tailwise.core.files import atomic_path
 from tailwise.core.outputs import Output, claim
+from tailwise.core.progress import log
 from tailwise.data.formats import IMAGE_SUFFIXES
 from tailwise.data.headings import PATH_AND_LABEL, HeaderScore, find_header
 from tailwise.data.limits import MAX_FILE_BYTES, limit_rows
 
 Rows = Iterator[list[str]]
 
+_EXCEL_ENCODING = "windows-1252"
 _TOP_CHARACTERS = 2**20  # hold the rows that are searched for the header, even with thousands of columns
 _PATH_THEN_LABEL = re.compile(rf"(.+?\.(?:{'|'.join(sorted(IMAGE_SUFFIXES))}))\s+(.+)", re.IGNORECASE)
 _FORMULA = re.compile(r"'*(?:\s*[=+\-@＝＋－＠]|[\t\r])")
@@ -42,22 +44,41 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]
         partial.write_bytes(csv_content(header, rows))
 
 
-def claim_table(path: Path, kind: str, inputs: Iterable[str] = (), *, force: bool = False) -> Output:
+def claim_table(
+    path: Path, kind: str, inputs: Iterable[str] = (), *, force: bool = False, suffix: str = ".csv"
+) -> Output:
     """As `claim`. Not even `force` writes a table over its own input, or under the name of another format."""
-    if path.suffix.lower() in (".xlsx", ".parquet") or path.suffix.lower()[1:] in IMAGE_SUFFIXES:
-        raise UserError(f"The table is written as CSV. Name it {path.with_suffix('.csv')}.")
+    given = path.suffix.lower()
+    if given != suffix and (suffix != ".csv" or given in (".xlsx", ".parquet") or given[1:] in IMAGE_SUFFIXES):
+        raise UserError(f"The table is written as {suffix[1:].upper()}. Name it {path.with_suffix(suffix)}.")
     if path.exists() and any(Path(name).is_file() and path.samefile(name) for name in set(inputs)):
         raise UserError(f"{path} is the table of images itself. Write to another file.")
     return claim(path, kind, force=force)
 
 
+def written_rows(path: Path) -> Iterator[dict[str, str]]:
+    """The rows of a table that `csv_line` wrote, by heading, one at a time."""
+    with path.open(encoding="utf-8", newline="") as file:
+        rows = (list(map(unescaped, row)) for row in csv.reader(file))
+        header = next(rows)
+        yield from (dict(zip(header, row, strict=True)) for row in rows)
+
+
 def read_text(path: Path) -> str:
+    """By its byte-order mark, or else as UTF-8, or else as Excel saves CSV in the West."""
+    from bs4 import UnicodeDammit
+
     if path.stat().st_size > MAX_FILE_BYTES:
         raise UserError(f"{path} is over the limit of {MAX_FILE_BYTES >> 30} GiB. Split it, or drop unused columns.")
-    try:
-        return path.read_bytes().decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise UserError(f'{path} is not UTF-8 text. In a spreadsheet, save it as "CSV UTF-8" or as .xlsx.') from None
+    decoded = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", _EXCEL_ENCODING])
+    text, is_usual = decoded.unicode_markup or "", str(decoded.original_encoding).startswith(("utf", _EXCEL_ENCODING))
+    if "\0" in text or (text and (decoded.contains_replacement_characters or not is_usual)):
+        raise UserError(
+            f'{path} is not UTF-8, UTF-16 or Windows-1252 text. In a spreadsheet, save it as "CSV UTF-8" or as .xlsx.'
+        )
+    if decoded.original_encoding == _EXCEL_ENCODING:
+        log.warning('%s is read as Windows-1252. If its letters come out wrong, save it as "CSV UTF-8".', path)
+    return text
 
 
 def read_csv(path: Path, score: HeaderScore) -> tuple[int, Rows]:

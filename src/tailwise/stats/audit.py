@@ -93,30 +93,40 @@ def fit_biases(beliefs: TopClasses, audit: Audit) -> np.ndarray:
     return biases
 
 
-def audited_counts(beliefs: TopClasses, biases: np.ndarray, audit: Audit, usual_weight: float) -> Counts:
-    """`biases` and the mean `usual_weight` are those of the whole audit, of which this may be a part."""
+def audited_counts(
+    beliefs: TopClasses, biases: np.ndarray, audit: Audit, usual_weight: float, worth: np.ndarray | None = None
+) -> Counts:
+    """`biases` and the mean `usual_weight` are those of the whole audit, of which this may be a part.
+
+    `worth` is what each image counts for, if not 1.
+    """
     beliefs = beliefs._replace(likelihoods=beliefs.posterior(np.exp(biases)))
-    size, classes, seen = len(beliefs.classes), beliefs.num_classes, beliefs.take(audit.rows)
-    rest = beliefs.take(np.setdiff1d(np.arange(size), audit.rows))
+    worth = np.ones(len(beliefs.classes)) if worth is None else worth
+    size, classes, seen = float(worth.sum()), beliefs.num_classes, beliefs.take(audit.rows)
+    rest = beliefs.take(unseen_rows := np.setdiff1d(np.arange(len(worth)), audit.rows))
+    rest_worth = worth[unseen_rows, None]
 
     def residuals(factors: np.ndarray, power: int) -> tuple[np.ndarray, np.ndarray]:
         """Sums over the audit of what each class was missed by, and overcounted by."""
+        factors = factors * worth[audit.rows] ** power
         missed = np.bincount(audit.classes, factors * (1 - seen.likelihood_of(audit.classes)) ** power, classes)
         return missed, seen.totals(
             factors[:, None] * (seen.likelihoods * (seen.classes != audit.classes[:, None])) ** power
         )
 
-    certain = np.bincount(audit.classes, minlength=classes)
-    modelled = certain + rest.totals(rest.likelihoods)
+    hits, certain = (np.bincount(audit.classes, weights, classes) for weights in (None, worth[audit.rows]))
+    modelled = certain + rest.totals(rest_worth * rest.likelihoods)
     unbiased = modelled + np.subtract(*residuals(audit.weights - 1, 1))
     # The sample's own variance is often far too low in a rare class, and the model's is wrong where the model is.
     sampled = np.add(*residuals(audit.weights * (audit.weights - 1), 2))
-    expected = AIMED_DRAW * (usual_weight - 1) * rest.totals(rest.likelihoods * (1 - rest.likelihoods))
+    expected = AIMED_DRAW * (usual_weight - 1) * rest.totals(rest_worth**2 * rest.likelihoods * (1 - rest.likelihoods))
     variance = np.maximum(sampled, expected)
-    unseen = usual_weight * (usual_weight - 1)  # of one sure mistake, which any sample may have missed
+    unseen = (
+        usual_weight * (usual_weight - 1) * np.square(worth).mean()
+    )  # of one sure mistake, which any sample may have missed
     low = np.maximum(unbiased - Z95 * np.sqrt(variance + unseen * modelled / size), certain)
-    high = np.minimum(unbiased + Z95 * np.sqrt(variance + unseen / classes), certain + len(rest.classes))
-    estimate = np.maximum(modelled + (unbiased - modelled) * certain / (certain + ENOUGH_HITS), certain)
+    high = np.minimum(unbiased + Z95 * np.sqrt(variance + unseen / classes), certain + rest_worth.sum())
+    estimate = np.maximum(modelled + (unbiased - modelled) * hits / (hits + ENOUGH_HITS), certain)
     estimate[-1] *= certain[-1] > 0
     return Counts(Prevalence.around(estimate / max(estimate.sum(), 1e-9), low / size, high / size), size)
 

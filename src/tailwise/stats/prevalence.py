@@ -22,7 +22,7 @@ HIDDEN_PER_OUTLIER, HIDDEN_PER_SHIFT = 2.5, 4.0
 @dataclass(frozen=True)
 class Counts:
     prevalence: Prevalence  # of each class, and last of the images of none
-    images: int  # what the shares are shares of
+    images: float  # what the shares are shares of: images, or bursts
     shifted: bool = False  # the images are no mixture of the labeled classes, so the intervals were widened
 
     @property
@@ -42,7 +42,7 @@ class Counts:
             np.floor(found.low * self.images + 0.25),
             np.ceil(found.high * self.images - 0.25 * (self.images > 1)),
         )
-        total = self.images + int(known.sum())
+        total = self.images + float(known.sum())
         shares = ((counts + known) / total for counts in (found.share * self.images, low, high))
         return Counts(Prevalence.around(*shares), total, self.shifted)
 
@@ -77,6 +77,12 @@ class ImageSummaries(NamedTuple):
         return ImageSummaries(self.top.take(rows), self.outlier_scores[rows], self.sketches[rows])
 
 
+def part_of_burst(bursts: np.ndarray) -> np.ndarray:
+    """One over the size of each image's burst."""
+    _, members, sizes = np.unique(bursts, return_inverse=True, return_counts=True)
+    return 1 / sizes[members]
+
+
 class SetCounter:
     """Give no `features` of the labels if the encoder saw them: their means are then unlike any other images'."""
 
@@ -84,16 +90,21 @@ class SetCounter:
         self.quantifier, self.detector = Quantifier(errors, labels), detector
         self.shift_test = None if features is None else ShiftTest(features, labels)
 
-    def __call__(self, images: ImageSummaries, whole: Counts | None = None) -> Counts:
-        """For a part of a set, `whole` has the counts of all of it."""
+    def __call__(self, images: ImageSummaries, whole: Counts | None = None, worth: np.ndarray | None = None) -> Counts:
+        """For a part of a set, `whole` has the counts of all of it. `worth` is what each image counts for, if not 1."""
         if not len(images.sketches):
             return Counts(Prevalence(*np.zeros((3, images.top.num_classes + 1))), 0)
         weights = self.detector.inlier_weights(images.outlier_scores)
-        found = self.quantifier(images.top, weights, None if whole is None else whole.prior())
-        other = 1 - float(weights.mean(dtype=float))
-        shift = self.shift_test.shift(images.sketches, found) if self.shift_test else 0.0
+        worth = np.ones(len(weights)) if worth is None else worth
+        found = self.quantifier(images.top, weights * worth, None if whole is None else whole.prior())
+        other = 1 - float(np.average(weights, weights=worth))
+        # The test takes a plain mean, which is the weighted one once each image is scaled by its worth.
+        scaled = (
+            images.sketches * (worth / worth.mean()).astype(np.float32)[:, None] if np.ptp(worth) else images.sketches
+        )
+        shift = self.shift_test.shift(scaled, found) if self.shift_test else 0.0
         # Any of the hidden images may have been counted in any class, or may belong to one and have been missed.
         hidden = min(1.0, max(HIDDEN_PER_OUTLIER * other, HIDDEN_PER_SHIFT * shift))
         low, high = np.append(found.low - hidden, 0), np.append(found.high + hidden, hidden)
         shares = np.append(found.share * (1 - other), other)
-        return Counts(Prevalence.around(shares, low, high), len(weights), shifted=hidden > 0)
+        return Counts(Prevalence.around(shares, low, high), float(worth.sum()), shifted=hidden > 0)

@@ -7,8 +7,9 @@ from typing import Annotated, Literal
 import typer
 from typer import Argument, Option
 
-from tailwise.cli.shared import Device, Force, Images, Run, open_model
+from tailwise.cli.shared import Columns, Device, Force, ImageFolder, Images, Run, open_model
 from tailwise.core.files import user_path
+from tailwise.data.reading import with_options
 
 Audits = Annotated[
     list[Path] | None,
@@ -19,11 +20,13 @@ Audits = Annotated[
 def evaluate(
     run: Run,
     labeled: Annotated[list[Path], Argument(help="Folders with a subfolder per class, label tables, or an audit.")],
+    images: ImageFolder = None,
+    columns: Columns = None,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")] = False,
     device: Device = "auto",
 ) -> None:
     """Score a model on labeled images."""
-    result = open_model(run, device, *labeled).evaluate(labeled)
+    result = open_model(run, device, *labeled).evaluate(labeled, images=images, columns=columns)
     if as_json:
         print(json.dumps(result))
         return
@@ -49,8 +52,10 @@ def evaluate(
 
 def predict(
     run: Run,
-    images: Images,
-    out: Annotated[Path, Option(help="The CSV file to write. An interrupted job carries on when repeated.")],
+    source: Images,
+    out: Annotated[Path, Option(help="The file to write. An interrupted job carries on when repeated.")],
+    images: ImageFolder = None,
+    columns: Columns = None,
     prior: Annotated[
         Literal["balanced", "pool"],
         Option(help="balanced: all classes are equally likely. pool: use the estimated mix of IMAGES."),
@@ -59,49 +64,77 @@ def predict(
     precision: Annotated[
         float | None, Option(help="Mark as `accepted` predictions of which this share, such as 0.95, should be right.")
     ] = None,
+    top: Annotated[int, Option(min=1, help="How many of the likeliest classes to give.")] = 1,
+    format: Annotated[
+        Literal["csv", "parquet", "timelapse", "label-studio"] | None,
+        Option(help="The first two follow from --out. timelapse is the JSON that Timelapse and AddaxAI read."),
+    ] = None,
+    sort_into: Annotated[
+        Path | None, Option(metavar="FOLDER", help="Also link or copy the images into a folder for each class.")
+    ] = None,
     strict: Annotated[bool, Option("--strict", help="Stop at an unreadable image.")] = False,
     force: Force = False,
     device: Device = "auto",
 ) -> None:
     """Label images, with a confidence and a flag for unfamiliar ones."""
-    model = open_model(run, device, images, *(audit or ()))
-    model.predict_to_csv(images, out, prior, audit=audit or None, precision=precision, strict=strict, force=force)
+    model = open_model(run, device, source, *(audit or ()))
+    model.predict_to_csv(
+        source,
+        out,
+        prior,
+        images=images,
+        columns=columns,
+        audit=audit or None,
+        precision=precision,
+        top=top,
+        format=format,
+        sort_into=sort_into,
+        strict=strict,
+        force=force,
+    )
 
 
 def count(
     run: Run,
-    images: Images,
+    source: Images,
     out: Annotated[Path, Option(help="The CSV file to write.")],
+    images: ImageFolder = None,
+    columns: Columns = None,
     by: Annotated[
-        Literal["folder", "group"] | None, Option(help="folder: count each subfolder. group: each group of a table.")
+        list[str] | None,
+        Option(metavar="KEY", help="Count apart by folder, folder:DEPTH, day, month, year or a column. It may repeat."),
     ] = None,
+    unit: Annotated[Literal["image", "burst"], Option(help="burst: count visits, not frames.")] = "image",
     audit: Audits = None,
     force: Force = False,
     device: Device = "auto",
 ) -> None:
     """Estimate each class's share of the images, with 95% intervals."""
-    model = open_model(run, device, images, *(audit or ()))
+    model = open_model(run, device, source, *(audit or ()))
     from tailwise.api.count import count_images  # not the model's method, whose DataFrame would import pandas
 
-    count_images(model.saved, images, by, user_path(out), audit=audit or None, force=force)
+    inputs = with_options(source, images, columns)
+    count_images(model.saved, inputs, by, user_path(out), unit=unit, audit=audit or None, force=force)
 
 
 def audit(
     run: Run,
-    images: Images,
+    source: Images,
     out: Annotated[
         Path, Option(help="The CSV file to write. Fill in its labels, then give it to eval, count or predict.")
     ],
+    images: ImageFolder = None,
+    columns: Columns = None,
     n: Annotated[int, Option("-n", "--number", min=1, help="How many images to draw.")] = 200,
     seed: Annotated[int, Option(min=0, help="Another seed draws another sample, to add to the first.")] = 0,
     force: Force = False,
     device: Device = "auto",
 ) -> None:
     """Draw a random sample to label, so that the figures hold on these very images."""
-    model = open_model(run, device, images)
+    model = open_model(run, device, source)
     from tailwise.api.audit import audit_images
 
-    audit_images(model.saved, images, n, user_path(out), seed=seed, force=force)
+    audit_images(model.saved, with_options(source, images, columns), n, user_path(out), seed=seed, force=force)
 
 
 def report(
