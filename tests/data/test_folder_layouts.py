@@ -26,7 +26,10 @@ def crossed(outer, inner):
     return [f"{first}/{second}" for first in outer for second in inner]
 
 
-@pytest.mark.parametrize(("sites", "level"), [(["Site North", "Site South"], 2), (["CT01/cam1", "CT02/cam1"], 3)])
+@pytest.mark.parametrize(
+    ("sites", "level"),
+    [(["Site North", "Site South"], 2), (["2023-04-01", "2023-04-02"], 2), (["CT01/cam1", "CT02/cam1"], 3)],
+)
 def test_classes_below_stations(laid_out, sites, level):
     found = laid_out(*crossed(sites, ["owl", "hare"]))
     assert (found.labeled, found.groups, found.inputs[0].folder_level) == ({"hare": 2, "owl": 2}, 2, level)
@@ -38,6 +41,10 @@ def test_where_either_level_could_be_the_class_the_first_is_taken_with_a_warning
     found = laid_out(columns="label=folder:2")
     assert (set(found.labeled), found.groups, found.notes) == ({"owl", "hare"}, 2, [])
     assert laid_out(columns="label=folder:1").notes == []
+
+
+def test_numbered_classes_below_numbered_patients_raise_a_doubt(laid_out):
+    assert "--columns label=folder:2" in laid_out(*crossed(["1041", "1042"], ["0", "1"])).notes[0]
 
 
 @pytest.mark.parametrize("inner", [["100CANON", "101CANON"], ["camera a", "camera b"]])

@@ -48,7 +48,8 @@ def test_class_is_the_top_folder(tmp_path, caplog):
     ("files", "given", "message"),
     [
         (["1.png"], "", "one subfolder per class"),
-        (["train/a/1.png", "test/a/2.png"], "", "has only 'a'.* together: .*train .*test"),
+        (["train/a/1.png", "test/b/2.png"], "", "has only 'a'.* together: .*train .*test"),
+        (["train/images/1.png", "test/images/2.png"], "", "Give its label table"),
         (["red fox/1.png", "Red_Fox/2.png"], "", "nearly the same"),
         (["a/1.cr2"], "", r"\.cr2 files: 1"),
         ([], "absent", "no file or folder"),

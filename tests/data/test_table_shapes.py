@@ -41,9 +41,11 @@ def rows(source, columns=None):
         '"path" "label"\n"1" "a.png" "owl"\n"2" "b c.png" "owl"\n"3" "d.png" "hare"\n"4" "e.png" "unlabeled"',
         '"file";"species"\n"a.png";"owl"\n"b c.png";"owl"\n"d.png";"hare"\n"e.png";NA\n',
         "id,hare,owl,weight\na,0,1,3\nb c,0.0,1.0,2\nd,1,0,1\ne,0,0,0",
+        "file,hare,owl\na.png,0e0,1e0\nb c.png,0,1\nd.png,1,0\ne.png,0,0\nTotal,1,2",
         "file,hare,owl\na.png,false,true\nb c.png,,TRUE\nd.png,true,\ne.png,,",
         "Foto,taxon,status\na.png,owl,validated\nb c.png,owl,\nd.png,hare,validated\ne.png,hare,Predicted",
         "image_id,file_name,category_id,category\na,a.png,1,owl\nb c,b c.png,1,owl\nd,d.png,2,hare\ne,e.png,,",
+        "file,class,conf,verified\na.png,owl,1,True\nb c.png,owl,.9,True\nd.png,hare,.7,True\ne.png,owl,.9,False",
         "file,class,species\na.png,,owl\nb c.png,,owl\nd.png,,hare\ne.png,,",
     ],
 )
@@ -79,6 +81,7 @@ def test_faulty_json(table, text, message):
         ("file,class,species\na.png,Aves,owl\nd.png,Mammalia,hare", "label=species"),
         ("photo,file,label\na.png,f.png,owl\nd.png,g.png,hare", "path=photo"),
         ('"Kuva";"Laji, nimi"\n"a.png";"owl"\n"d.png";"hare"', "'path=Kuva,label=Laji, nimi'"),
+        ("Kuva,Maski,label\na.png,masks/a.png,owl\nd.png,masks/d.png,hare", "path=Kuva"),
         ("Kuva\tLaji\na.png\towl\nd.png\thare", "path=Kuva,label=Laji"),
     ],
 )
@@ -86,6 +89,10 @@ def test_doubt_is_met_with_the_line_that_settles_it(table, text, columns):
     with pytest.raises(UserError, match=f"--columns {columns}"):
         rows(table(text))
     assert rows("t.csv", columns.strip("'")) == [("a.png", "owl"), ("d.png", "hare")]
+
+
+def test_ids_with_no_header_are_read_by_column_number(table):
+    assert rows(table("a,owl\nd,hare"), "path=1,label=2") == [("a.png", "owl"), ("d.png", "hare")]
 
 
 def test_a_named_column_must_be_in_one_table_but_not_in_all(table):
@@ -108,10 +115,11 @@ def test_label_beside_another_candidate_is_taken_with_a_note(table):
         ("0.0 1.0 NA", {"0.0", "1.0"}, "join the pool (1)"),
         ("1 1 -1", {"1", "-1"}, "Taken as a class: '-1'"),
         ("-2 0 -1", {"-2", "0", "-1"}, "Taken as a class: '-1'"),
+        ("owl hare owl|hare", {"owl", "hare", "owl|hare"}, "seem to list several: 'owl|hare'"),
         ("EU EU NA", {"EU", "NA"}, "Taken as a class: 'NA'"),
     ],
 )
-def test_marks_for_no_label_are_never_silently_classes(table, labels, classes, note):
+def test_marks_for_no_label_or_several_are_never_silently_classes(table, labels, classes, note):
     found = check(table("path,label\na.png,{}\nd.png,{}\ne.png,{}".format(*labels.split())))
     assert set(found.labeled) == classes and any(note in line for line in found.notes)
 
@@ -125,6 +133,11 @@ def test_columns_of_attributes_are_no_one_hot_label(table):
         rows(table("file,night,flash\na.png,1,1\nd.png,1,1\ne.png,1,0"))
     text = "file,night,owl,hare\na.png,1,1,0\nd.png,1,0,1\ne.png,1,1,1"
     assert rows(table(text), "label=owl+hare") == [("a.png", "owl"), ("d.png", "hare"), ("e.png", "")]
+
+
+def test_a_slip_in_a_one_hot_column_does_not_cost_its_class(table):
+    with pytest.raises(UserError, match="row 2 has 'o' under 'stoat'"):
+        rows(table("file,owl,hare,stoat\na.png,1,0,o\nd.png,0,1,0\ne.png,0,0,1"))
 
 
 def test_several_rows_for_one_image(table):

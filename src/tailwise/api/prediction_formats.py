@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TextIO
@@ -95,12 +96,14 @@ class Conversion:
             "classification_categories": {number: name for name, number in numbers.items()},
         }
         file.write(json.dumps(head).removesuffix("}") + ', "images": ')
-        _write_list(file, (entry(address, row) for address, row in each_image_once(self.catalog, rows)))
+        _write_list(file, (entry(address, row) for address, row in _each_image_once(self.catalog, rows)))
         file.write("}\n")
 
     def _label_studio(self, rows: Iterable[dict[str, str]], file: TextIO, folder: Path) -> None:
         """The names `image` and `choice` are those of Label Studio's template for image classification."""
-        root = os.path.commonpath([folder.resolve(), self._image_folder()])
+        root = self._image_folder()
+        with suppress(ValueError):  # the output is on another drive
+            root = os.path.commonpath([folder.resolve(), root])
 
         def task(address: str, row: dict[str, str]) -> dict[str, Any]:
             link = "/data/local-files/?d=" + quote(os.fsencode(Path(os.path.relpath(address, root)).as_posix()))
@@ -114,7 +117,7 @@ class Conversion:
             guesses = [{"model_version": self.model, "score": float(row["confidence"] or 0), "result": [result]}]
             return {"data": {"image": link, **others}, "predictions": [] if row["error"] else guesses}
 
-        _write_list(file, (task(address, row) for address, row in each_image_once(self.catalog, rows)))
+        _write_list(file, (task(address, row) for address, row in _each_image_once(self.catalog, rows)))
         file.write("\n")
         log.info("Start Label Studio with LABEL_STUDIO_LOCAL_FILES_DOCUMENT_ROOT=%s", root)
 
@@ -127,7 +130,7 @@ class Conversion:
         return holding[0] if len(roots) == 1 and holding else common
 
 
-def each_image_once(catalog: Catalog, rows: Iterable[dict[str, str]]) -> Iterator[tuple[str, dict[str, str]]]:
+def _each_image_once(catalog: Catalog, rows: Iterable[dict[str, str]]) -> Iterator[tuple[str, dict[str, str]]]:
     """Each image's address and first row. A table may list an image several times."""
     seen = set()
     for number, row in enumerate(rows):

@@ -23,7 +23,7 @@ from tailwise.data.labels import UNSURE
 from tailwise.data.origins import Memory
 
 NOTE_VERSION = 1
-SURE = 0.8  # the least confidence, where no --precision sets the limits: about one in five below it is wrong, or more
+SURE = 0.8  # where no --precision sets the limits: below this confidence, more than one guess in five is wrong
 _NAME_BYTES = 200  # file systems take 255, and a number may be added
 # What Windows forbids in a name, and what would hide it or lead out of the folder.
 _UNSAFE = re.compile(r'[<>:"/\\|?*\x00-\x1f]|^\.|[. ]$|^(?=(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$)).', re.IGNORECASE)

@@ -15,10 +15,10 @@ from tailwise.data.label_cells import HELD_OUT, PARTS, TRAIN, each_distinct
 from tailwise.data.labels import clean_label, means_unlabeled, some
 from tailwise.data.reading import Reading, ReadOptions
 
-# As `plain` spells them: Station A, cam03, Site_North.
+# As `plain` spells them: Station A, cam03, Site_North, 2024-05-01.
 _SITE = re.compile(
     r"(station|site|camera|deployment|location|patient|subject|transect).+"
-    r"|(cam|ct|plot|trap|loc|lot|batch|day|session|card)(\d+\w?|[a-z])"
+    r"|(cam|ct|plot|trap|loc|lot|batch|day|session|card)(\d+\w?|[a-z])|20\d\d[01]\d[0-3]\d"
 )
 _NUMBERED = re.compile(r".*\d.*")
 
@@ -61,7 +61,8 @@ def _class_level(paths: set[tuple[str, ...]], reading: Reading) -> int:
         if len(under) < 2 or _are_parts(under) or all(_SITE.fullmatch(plain(name)) for name in under):
             continue
         recur = 2 * sum(count for count in under.values() if count > 1) >= under.total()
-        if is_numbered and (not are_sites or any(len(path) > level for path in paths)):
+        is_last = all(len(path) <= level for path in paths)
+        if is_numbered and not (is_last and (are_sites or all(map(_NUMBERED.fullmatch, tops)))):
             continue
         if are_sites and recur:
             return level

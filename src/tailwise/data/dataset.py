@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import hashlib
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -28,7 +29,7 @@ LEAK = "also a validation image"
 LABELED = "in the pool but already labeled"
 UNKNOWN = "validation image of no known class"
 
-_MAY_MEAN_NO_LABEL = ("na", "n/a", "<na>", "nan", "null", "-1", "-1.0", "-999", "?", "-")
+_MAY_MEAN_NO_LABEL = ("na", "n/a", "<na>", "nan", "null", "-1", "-1.0", "-999", "?", "-", "unsorted", "unclassified")
 
 
 @dataclass(frozen=True, eq=False)
@@ -194,10 +195,17 @@ def notes(dataset: Dataset) -> list[str]:
     if sampled and (new := [repr(name) for name in dataset.classes if name not in sampled]):
         found.append(f"New classes from the filled-in suggestions: {some(new, 10)}. Check their spelling.")
     if blanks := [repr(name) for name in dataset.classes if name.lower() in _MAY_MEAN_NO_LABEL]:
-        found.append(f"Taken as a class: {some(blanks)}. If it means no label, leave those cells empty.")
+        found.append(f"Taken as a class: {some(blanks)}. If it means no label, write `unlabeled` in its place.")
+    if joined := [repr(name) for name in dataset.classes if _lists_classes(name, dataset.classes)]:
+        found.append(f"Taken as one class each, though they seem to list several: {some(joined)}. An image takes one.")
     if dataset.val and (shared := sorted(set(dataset.val.groups) & set(labeled.groups) - {""})):
         found.append(f"Groups with both labeled and validation images, which flatters the score: {some(shared)}.")
     return found
+
+
+def _lists_classes(name: str, classes: list[str]) -> bool:
+    parts = re.split(r'\s*[|;,"]\s*', name)
+    return len(parts) > 1 and any(part in classes for part in parts)
 
 
 def by_kind(skipped: list[tuple[str, str]]) -> dict[str, list[tuple[str, str]]]:

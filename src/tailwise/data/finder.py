@@ -220,7 +220,7 @@ def _folders_of(path: str) -> _Ending:
 
 
 def _folded(name: str) -> str:
-    return unicodedata.normalize("NFC", unquote(name)).casefold().strip()
+    return unicodedata.normalize("NFKC", unquote(name)).casefold().strip()
 
 
 def _from_url(written: str) -> str:

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -68,7 +69,9 @@ def json_grid(path: Path) -> Grid:
     """JSON Lines, or one list of such records."""
     text = read_text(path)
     is_list = text.lstrip().startswith("[")
-    numbered = [(1, text)] if is_list else [item for item in enumerate(text.split("\n"), 1) if item[1].strip()]
+    numbered = (
+        [(1, text)] if is_list else [item for item in enumerate(re.split("\r\n?|\n", text), 1) if item[1].strip()]
+    )
     limit_rows(len(numbered), path)
     records = []
     for line, part in numbered:
@@ -81,6 +84,8 @@ def json_grid(path: Path) -> Grid:
         if not isinstance(record, dict):
             raise UserError(f'{path} row {line} is not a record, such as {{"path": "1.jpg", "label": "fox"}}.')
     header = list(dict.fromkeys(key for record in records for key in record))
+    if not header:
+        raise UserError(f"{path} is empty.")
     return Grid(str(path), header, [_texts([record.get(key) for record in records]) for key in header], lines)
 
 

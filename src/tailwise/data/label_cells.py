@@ -1,6 +1,7 @@
 """What a table's cells say of each row: its class, that it has none, or that it is held out."""
 
 import re
+import statistics
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from typing import TypeVar
@@ -24,10 +25,11 @@ PARTS = {
     for name in names.split()
     for ending in ("", "set", "data", "images")
 }
-_ONLY_PREDICTED = frozenset(("predicted", "prediction", "dubious", "machine", "model", "computervision", "automatic"))
+ONLY_PREDICTED = frozenset(("predicted", "prediction", "dubious", "machine", "model", "computervision", "automatic"))
+_UNVERIFIED = frozenset(("false", "no", "0"))
 _NUMBER = re.compile(r"-?\d+([.,]\d+)?")
 _NO_NUMBER = re.compile(r"-1([.,]0+)?|NA|NaN|nan")
-_ONE, _ZERO = frozenset(("1", "1.0", "1,0", "true")), frozenset(("0", "0.0", "0,0", "false", ""))
+_MARK_WORDS = {"true": "1", "false": "0", "": "0"}
 _MOST_MULTI_LABEL = 0.25  # of the marked rows; with more, the columns are attributes and no choice of one class
 # A table with one of these has a row for each animal, box or opinion, so two labels on an image are no slip.
 _PER_SIGHTING = frozenset(
@@ -39,21 +41,23 @@ def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell))
 
 
-def is_only_predicted(status: str) -> bool:
-    return plain(status) in _ONLY_PREDICTED
-
-
 def each_distinct(convert: Callable[[str], _Value], cells: Sequence[str]) -> list[_Value]:
     """`map`, quick where a million cells hold a few values."""
     return list(map({cell: convert(cell) for cell in set(cells)}.__getitem__, cells))
 
 
 def looks_one_hot(grid: Grid, places: Sequence[int]) -> list[int]:
-    """Those of the columns that hold only 0 and 1, if they mark one class a row."""
-    binary = [at for at in places if any(grid.columns[at]) and all(map(_is_binary, set(grid.columns[at])))]
-    marks = list(map(sum, zip(*(each_distinct(_is_one, grid.columns[at]) for at in binary), strict=True)))
-    marked = len(marks) - marks.count(0)
-    return binary if len(binary) > 1 and marks.count(1) > (1 - _MOST_MULTI_LABEL) * marked else []
+    """Those of the columns that hold 0 and 1, if they mark one class a row.
+
+    One with a few other cells counts too if it fits, so that a slip is reported and does not cost a class.
+    """
+    filled = (at for at in places if any(grid.columns[at]))
+    shares = {at: statistics.fmean(each_distinct(_is_binary, grid.columns[at])) for at in filled}
+    for binary in ([at for at in shares if shares[at] > 1 / 2], [at for at in shares if shares[at] == 1]):
+        marks = list(map(sum, zip(*(each_distinct(_is_one, grid.columns[at]) for at in binary), strict=True)))
+        if len(binary) > 1 and marks.count(1) > (1 - _MOST_MULTI_LABEL) * (len(marks) - marks.count(0)):
+            return binary
+    return []
 
 
 def one_hot_labels(grid: Grid, places: Sequence[int], notes: list[str]) -> list[str]:
@@ -87,7 +91,7 @@ def without_markers(grid: Grid, labels: list[str], notes: list[str]) -> list[str
 
 
 def without_predicted(grid: Grid, labels: list[str], statuses: Sequence[str], notes: list[str]) -> list[str]:
-    predicted = each_distinct(is_only_predicted, statuses)
+    predicted = each_distinct(lambda status: plain(status) in ONLY_PREDICTED | _UNVERIFIED, statuses)
     kept = ["" if is_predicted else label for label, is_predicted in zip(labels, predicted, strict=True)]
     if count := kept.count("") - labels.count(""):
         notes.append(
@@ -118,9 +122,17 @@ def _without_several(grid: Grid, labels: list[str], rows: Sequence[int], notes: 
     return labels
 
 
+def _mark(cell: str) -> float | None:
+    text = cell.strip().lower()
+    try:
+        return float(_MARK_WORDS.get(text, text.replace(",", ".")))
+    except ValueError:
+        return None
+
+
 def _is_one(cell: str) -> bool:
-    return cell.strip().lower() in _ONE
+    return _mark(cell) == 1
 
 
 def _is_binary(cell: str) -> bool:
-    return _is_one(cell) or cell.strip().lower() in _ZERO
+    return _mark(cell) in (0, 1)

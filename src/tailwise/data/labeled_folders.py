@@ -77,6 +77,10 @@ def _list_parts(folder: Path, parts: dict[str, str | None], options: ReadOptions
         if part
     }
     classes = {label for name in listed if parts[name] == TRAIN for label in listed[name].labels} - {""}
+    if len({label for catalog in listed.values() for label in catalog.labels} - {""}) < 2:
+        raise UserError(
+            f"The folders in {folder} are parts of a data set, with no class folders. Give its label table."
+        )
     if len(classes) < 2:
         together = " ".join(str(folder / name) for name in sorted(listed, reverse=True) if any(listed[name].labels))
         raise UserError(

@@ -8,11 +8,13 @@ from typing import NoReturn
 from tailwise.core.errors import UserError
 from tailwise.data.grids import SEVERAL, Grid
 from tailwise.data.headings import HEADINGS, VAGUE_PATH_HEADINGS, is_image_name, numbered_header, plain
-from tailwise.data.label_cells import PARTS, is_number, is_only_predicted, looks_one_hot
+from tailwise.data.label_cells import ONLY_PREDICTED, PARTS, is_number, looks_one_hot
 from tailwise.data.labels import some
 from tailwise.data.reading import ReadOptions
 
 _SAMPLE = 200  # rows that show what kind of text a column holds
+_SCORE_HEADINGS = ("confidence", "conf", "probability")  # beside one of these, an unverified label is a model's
+_VERIFIED_HEADINGS = ("humanverified", "verified", "validated", "reviewed", "checked")
 
 
 class NoSuchColumn(UserError):
@@ -59,16 +61,13 @@ class Roles:
         if (at := self._known_path()) is not None:
             return at
         with_images = [at for at in self._unused() if self._holds_images(at)]
-        return self._one_path(with_images or self._headed(VAGUE_PATH_HEADINGS)[:1])
+        if len(with_images) > 1:  # one may be of masks, named like their images
+            self._ask_which("path", with_images)
+        return next(iter(with_images or self._headed(VAGUE_PATH_HEADINGS)), None)
 
     def _known_path(self) -> int | None:
         known = [at for at in self._headed(HEADINGS["path"]) if SEVERAL not in self._sample(at)]
-        # A column of ids gives way to one of file names, whatever that is headed, unless it is plainly the path.
-        others = [at for at in self._unused() if known and plain(self._name(known[0])).endswith("id")]
-        with_images = [at for at in known if self._holds_images(at)] or [
-            at for at in others if self._holds_images(at) and self._name_the_same_files([known[0], at])
-        ]
-        return self._one_path(with_images or known)
+        return self._one_path([at for at in known if self._holds_images(at)] or known)
 
     def _one_path(self, places: list[int]) -> int | None:
         if not places or plain(self._name(places[0])) == "path":
@@ -99,7 +98,7 @@ class Roles:
 
     def _group(self) -> int | None:
         """One site or camera for all rows leaves nothing to hold out, so such a column is no group."""
-        places = self._headed(HEADINGS["group"])
+        places = [at for at in self._headed(HEADINGS["group"]) if not self._holds_images(at)]
         places = [at for at in places if plain(self._name(at)) == "group" or len(self._values(at)) > 1]
         if len(places) > 1 and plain(self._name(places[0])) != "group":
             self._note_other("group", places)
@@ -117,8 +116,18 @@ class Roles:
         return None
 
     def _status(self) -> int | None:
-        places = self._headed(HEADINGS["status"])
-        return next((at for at in places if any(map(is_only_predicted, self._values(at)))), None)
+        for at in self._headed(HEADINGS["status"]):
+            if any(plain(value) in ONLY_PREDICTED for value in self._values(at)):
+                return at
+        scores = [heading for heading in _SCORE_HEADINGS if self.grid.has(heading)]
+        if scores and (verified := self._headed(_VERIFIED_HEADINGS)):
+            return verified[0]
+        if scores and not self.grid.has("unfamiliar") and not self.grid.has("error"):  # our own guesses are refused
+            self.notes.append(
+                f"{self.grid.source} has a `{scores[0]}` column. If its labels are a model's guesses, keep only those "
+                "that a person has checked."
+            )
+        return None
 
     def _label(self) -> int | None:
         named = [self.grid.place(heading) for heading in self.named.get("label", "").split("+")]

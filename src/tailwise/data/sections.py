@@ -29,6 +29,8 @@ def split_sections(source: str, first_line: int, rows: Iterable[list[str]], scor
         if len(row) <= path_at or not _NAMES_A_FILE.search(row[path_at]):  # few rows need this closer look
             if not "".join(row).strip() or row[0].startswith("```"):  # the fence comes with a table from a web page
                 continue
+            if _is_total(row):
+                continue
             if tuple(row) == header or score(row) >= PATH_AND_LABEL:
                 header, is_first = tuple(row), True
                 continue
@@ -42,6 +44,10 @@ def split_sections(source: str, first_line: int, rows: Iterable[list[str]], scor
         for header, numbers in sections.items()
     ]
     return [grid for grid in grids if len(grid)] or grids[:1]
+
+
+def _is_total(row: Sequence[str]) -> bool:
+    return plain(row[0]).rstrip(":") in ("total", "totals", "grandtotal", "sum") and not any(map(is_image_name, row))
 
 
 def _image_place(body: Sequence[Sequence[str]]) -> int:

@@ -1,6 +1,7 @@
 """Tables of paths and labels, and Hugging Face image Parquet, as catalogs."""
 
 import functools
+import itertools
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,7 +15,7 @@ from tailwise.data.catalog import Catalog
 from tailwise.data.finder import Located
 from tailwise.data.folders import folder_name, folders_to
 from tailwise.data.grids import SEVERAL, Grid, frame_grid, json_grid, parquet_grid
-from tailwise.data.headings import header_score, plain
+from tailwise.data.headings import header_score, numbered_header, plain
 from tailwise.data.label_cells import (
     HELD_OUT,
     PARTS,
@@ -68,7 +69,12 @@ def _read_grids(path: Path, options: ReadOptions) -> list[Grid]:
     try:
         if path.suffix.lower() in _JSON:
             return [json_grid(path)]
-        return split_sections(str(path), *_SHEETS[path.suffix.lower()](path, score), score)
+        line, rows = _SHEETS[path.suffix.lower()](path, score)
+        header = next(rows, [])
+        rows = itertools.chain([header], rows)
+        if options.columns.get("path", "").isdigit() and header != numbered_header(len(header)) and not score(header):
+            line, rows = line - 1, itertools.chain([numbered_header(len(header))], rows)  # it was the first row of ids
+        return split_sections(str(path), line, rows, score)
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror or error}.") from None
 
