@@ -61,6 +61,8 @@ def test_keys_from_a_table(colour_model, survey):
     assert tallies(colour_model.count(frame, ["site", "day"]), "site", "day")["north", "2024-01-01", "blue"] == 4
     assert tallies(colour_model.count(frame, "class"), "input_class") == {("red", "red"): 24, ("blue", "blue"): 10}
     assert set(colour_model.count(frame.assign(year="first"), "year")["year"]) == {"first"}
+    absolute = frame.assign(path=[str(Path(path).resolve()) for path in frame["path"]])
+    assert set(colour_model.count(absolute, "folder:1")["folder:1"]) == {"north", "south"}
     for source, key, message in [
         ("survey", "year", "needs capture times"),
         (frame.assign(timestamp="01/02/2024"), "month", "year first"),

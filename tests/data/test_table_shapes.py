@@ -95,6 +95,12 @@ def test_ids_with_no_header_are_read_by_column_number(table):
     assert rows(table("a,owl\nd,hare"), "path=1,label=2") == [("a.png", "owl"), ("d.png", "hare")]
 
 
+def test_a_folder_level_of_the_paths_can_be_the_label_or_the_group(table, tmp_path):
+    files = [put(tmp_path / name, seed) for seed, name in enumerate(["x/north/owl/1.png", "x/south/hare/1.png"])]
+    catalog = list_labeled(with_options(table("\n".join(map(str, files))), columns="label=folder:2,group=folder:1"))
+    assert (catalog.labels, catalog.groups) == (["owl", "hare"], ["north", "south"])
+
+
 def test_a_named_column_must_be_in_one_table_but_not_in_all(table):
     first, second = table("file,class,Art\na.png,x,owl"), table("path,label\nd.png,hare", "u.csv")
     assert rows([first, second], {"label": "art"}) == [("a.png", "owl"), ("d.png", "hare")]

@@ -75,7 +75,7 @@ def burst_numbers(catalog: Catalog, named: str | None) -> np.ndarray:
 
 def _column_or_level(catalog: Catalog, key: str) -> Sequence[str] | None:
     if level := folder_level(key):
-        return [folders_to(name, level) or "." for name in catalog.names]
+        return [folders_to(name, level) or "." for name in catalog.names_from_top()]
     alike = (cells for heading, cells in catalog.table_columns.items() if plain(heading) == plain(key))
     cells = catalog.table_columns.get(key) or next(alike, None)
     return cells and list(map(clean_label, cells))

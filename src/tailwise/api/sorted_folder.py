@@ -60,6 +60,7 @@ class SortedFolder:
     def fill(self, rows: Iterable[dict[str, str]]) -> None:
         """`rows` are the predictions, one for each row of the catalog. The folder appears only once it is whole."""
         partial, originals, names, unsure = hidden_beside(self.path, "-partial"), set(), set[str](), 0
+        paths = self.catalog.names_from_top()
         shutil.rmtree(partial, ignore_errors=True)  # left by a kill
         partial.mkdir(parents=True)
         with progress("Sorting", len(self.catalog)) as bar:
@@ -69,7 +70,7 @@ class SortedFolder:
                     originals.add(address)
                     is_sure = _is_sure(row)
                     folder = Path("" if is_sure else UNSURE, _safe(row["label"]))
-                    self._place(number, partial / _unused(folder / self._file_name(number), names))
+                    self._place(number, partial / _unused(folder / self._file_name(number, paths[number]), names))
                     unsure += not is_sure
                 bar.update()
         self._clear()
@@ -81,9 +82,9 @@ class SortedFolder:
             "Sorted %s images into %s, %s of them under %s.", f"{len(originals):,}", self.path, f"{unsure:,}", UNSURE
         )
 
-    def _file_name(self, row: int) -> str:
+    def _file_name(self, row: int, path: str) -> str:
         """With its folders in it, as cameras reuse names."""
-        name = "_".join(part for part in self.catalog.names[row].split("/") if part not in ("", ".", ".."))
+        name = "_".join(part for part in path.split("/") if part not in ("", ".", ".."))
         if self.catalog.path(row) is None and "#" in name:  # a row of a Parquet file
             with suppress(OSError), Image.open(io.BytesIO(self.catalog.read(row))) as image:
                 name += f".{image.format}".lower()

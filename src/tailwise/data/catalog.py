@@ -145,6 +145,16 @@ class Catalog:
 
         return reference
 
+    def names_from_top(self) -> list[str]:
+        """The names that folder levels are counted in. Those that spell out the way start where the images part."""
+        if not any(map(_FROM_ABOVE.match, self.names)):
+            return self.names
+        places = [
+            os.path.normpath(self.address(row) or name).replace(os.sep, "/") for row, name in enumerate(self.names)
+        ]
+        shared = os.path.commonprefix(places).rfind("/") + 1  # noqa: RUF071 - it is cut back to a whole folder
+        return [place[shared:] for place in places]
+
     def with_short_names(self) -> "Catalog":
         """Absolute paths cut to the endings that tell them apart, as a run's files are passed on to other people."""
         places = {source: os.path.abspath(source) for source in set(self.sources) if source}  # noqa: PTH100

@@ -33,6 +33,10 @@ def list_labeled_folder(folder: Path, options: ReadOptions) -> Catalog:
             return _with_unlisted(read_table(table, True, replace(options, images=None)), images)
         except NoSuchColumn as error:  # it may hold captions, beside class folders
             passed_over = error
+        except UserError as error:
+            raise UserError(
+                f"{error}\nTo go by the folders and not by {table}, add --columns label=folder:1."
+            ) from None
     if not options.level("label") and (parts := _parts(folder, images)):
         catalog = _list_parts(folder, parts, options)
     else:

@@ -144,7 +144,7 @@ def _fill(catalog: Catalog, grid: Grid, roles: Roles, labeled: bool, options: Re
     catalog.readings = [reading]
     if level := options.level("group"):
         reading.columns.pop("group", None)
-        reading.group_level, catalog.groups = level, [folders_to(name, level) for name in catalog.names]
+        reading.group_level, catalog.groups = level, [folders_to(name, level) for name in catalog.names_from_top()]
     else:
         catalog.groups = each_distinct(clean_label, roles.cells("group"))
     if not labeled:
@@ -153,7 +153,8 @@ def _fill(catalog: Catalog, grid: Grid, roles: Roles, labeled: bool, options: Re
     if roles.one_hot:
         labels = one_hot_labels(grid, roles.one_hot, reading.notes)
     elif "label" not in roles.places and (level := options.level("label")):
-        reading.folder_level, labels = level, [clean_label(folder_name(name, level)) for name in catalog.names]
+        reading.folder_level = level
+        labels = [clean_label(folder_name(name, level)) for name in catalog.names_from_top()]
     else:
         labels = each_distinct(clean_label, roles.cells("label"))
     if "status" in roles.places:
