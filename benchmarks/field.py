@@ -1,6 +1,6 @@
 """Whether what tailwise states is true: accuracy, the pool's gain, counts, audits and accepted predictions.
 
-    python benchmarks/field.py results.jsonl --seeds 10 11 12 13 14    # goes on where it stopped, then prints tables
+    python benchmarks/field.py results.jsonl --mode probe    # goes on where it stopped, then prints tables
 
 Each run writes a shuffled task as class folders, with no groups, and goes through the public Python calls. The backbone
 is DINOv2 small at 168 pixels, and the embedding cache carries over: the first seed takes an hour on two cores, and each
@@ -24,9 +24,10 @@ from tailwise.encoders.pretrained import SMALL
 AUDIT, AUDITS, PRECISION = 200, 2, 0.95
 
 
-def fit(task: Path, seed: int) -> tailwise.Model:
-    options = {"model": SMALL, "img_size": 168, "seed": seed, "set": {"probe.pool": 5000}}
-    return tailwise.fit(task / "labeled", task / "pool", out=task / "run", **options)
+def fit(task: Path, seed: int, mode: str, *, with_pool: bool = True) -> tailwise.Model:
+    options = {"mode": mode, "model": SMALL, "img_size": 168, "seed": seed, "set": {"probe.pool": 5000}}
+    pool, out = (task / "pool", task / "run") if with_pool else (None, task / "alone")
+    return tailwise.fit(task / "labeled", pool, out=out, **options)
 
 
 def count_scores(table: pandas.DataFrame, truth: pandas.Series, classes: np.ndarray) -> dict[str, float]:
@@ -53,7 +54,7 @@ def audit_scores(model: tailwise.Model, task: Path, truth: pandas.Series, seed: 
     alone = truth.sample(AUDIT, random_state=seed).value_counts(normalize=True).reindex(shares.index, fill_value=0)
     model.predict_to_csv(task / "pool", out, audit=sheet, precision=PRECISION)
     predicted = pandas.read_csv(out, dtype={"label": str})
-    right = predicted["label"].to_numpy() == truth["pool/" + predicted["path"]].to_numpy()
+    right = predicted["label"].to_numpy() == truth[predicted["path"]].to_numpy()
     low, high = model.evaluate(sheet)["audit"]["accuracy_interval"]
     return {f"audit {name}": counts[name] for name in ("error", "hold", "width")} | {
         "alone": (alone - shares).abs().sum() / 2,
@@ -63,9 +64,9 @@ def audit_scores(model: tailwise.Model, task: Path, truth: pandas.Series, seed: 
     }
 
 
-def measure(name: str, seed: int, unknown: bool, data: Path, task: Path) -> dict[str, float]:
+def measure(name: str, seed: int, unknown: bool, mode: str, data: Path, task: Path) -> dict[str, float]:
     truth = write_shirts(task, seed) if name == "shirts" else write_task(data, name, task, seed, unknown)
-    model = fit(task, seed)
+    model = fit(task, seed, mode)
     row = count_scores(model.count(task / "pool"), truth, model.classes_)
     if name == "shirts":
         shirts, coats = (model.count(task / folder).set_index("class") for folder in ("pool", "coats"))
@@ -77,8 +78,7 @@ def measure(name: str, seed: int, unknown: bool, data: Path, task: Path) -> dict
         row |= {"true": true, "gap": accuracy["value"] - true, "holds": accuracy["low"] <= true <= accuracy["high"]}
         row |= {"interval": accuracy["high"] - accuracy["low"], "helped": gain["low"] > 0}
         if row["helped"]:
-            options = {"model": SMALL, "img_size": 168, "seed": seed}
-            alone = tailwise.fit(task / "labeled", out=task / "alone", **options).evaluate(task / "test")
+            alone = fit(task, seed, mode, with_pool=False).evaluate(task / "test")
             row["truly helped"] = true > alone["balanced_accuracy"]
     return row
 
@@ -102,8 +102,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("results", type=Path)
     parser.add_argument("--data", type=Path, default=Path("../shared/data"))
+    parser.add_argument("--mode", default="probe", choices=["probe", "auto"])
     parser.add_argument("--sets", nargs="+", default=[*SETS, "shirts"])
-    parser.add_argument("--seeds", type=int, nargs="+", default=[10, 11, 12, 13, 14])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[20, 21, 22, 23, 24])
     args = parser.parse_args()
     logging.basicConfig(level=logging.ERROR)
     args.results.touch()
@@ -111,7 +112,7 @@ def main() -> None:
     for key in ((name, seed, unknown) for seed in args.seeds for name in args.sets for unknown in (False, True)):
         if key not in done and key[::2] != ("shirts", True):
             task = Path(tempfile.mkdtemp())
-            row = {name: float(value) for name, value in measure(*key, args.data, task).items()}
+            row = {name: float(value) for name, value in measure(*key, args.mode, args.data, task).items()}
             shutil.rmtree(task)
             with args.results.open("a") as file:
                 print(json.dumps(dict(zip(("set", "seed", "unknown"), key, strict=True)) | row), file=file)
