@@ -9,7 +9,9 @@ if TYPE_CHECKING:  # for editors
     from tailwise.api.check import check
     from tailwise.api.estimator import TailwiseClassifier
     from tailwise.api.fit import fit
+    from tailwise.api.label import label
     from tailwise.api.model import Model, load
+    from tailwise.api.suggest import suggest
     from tailwise.core.errors import UserError
 
 __version__ = VERSION
@@ -20,10 +22,12 @@ _HOMES = {
     "load": "tailwise.api.model",
     "Model": "tailwise.api.model",
     "check": "tailwise.api.check",
+    "label": "tailwise.api.label",
+    "suggest": "tailwise.api.suggest",
     "TailwiseClassifier": "tailwise.api.estimator",
     "UserError": "tailwise.core.errors",
 }
-__all__ = ["Model", "TailwiseClassifier", "UserError", "check", "fit", "load"]
+__all__ = ["Model", "TailwiseClassifier", "UserError", "check", "fit", "label", "load", "suggest"]
 
 
 def __dir__() -> list[str]:

@@ -6,6 +6,7 @@ picked greedily for the need that they settle, so the list is varied and lone od
 """
 
 import heapq
+from typing import NamedTuple
 
 import numpy as np
 
@@ -46,19 +47,17 @@ def choose_rows(
     near_copy = copy_distance
     while len(picked) < n:
         free = np.setdiff1d(np.arange(len(rows)), picked)
-        # Priority sampling: the needy are the likeliest candidates, and each speaks for those that were not drawn.
-        priority = need[free] / random.random(len(free))
-        order = np.argsort(-priority)
-        drawn = np.sort(free[order[:CANDIDATES]])
-        weights = np.maximum(need[drawn], priority[order[CANDIDATES]] if len(free) > CANDIDATES else 0)
+        places, weights = draw_candidates(need[free], CANDIDATES, random)
+        drawn = free[places]
         points = directions(features[rows[drawn]])
         gaps = nearest_distances(points, anchors)
-        reach = REACH * max(float(np.median(gaps)), 1e-6)
+        reach = reach_of(gaps)
         if picked:
             gaps = np.minimum(gaps, nearest_distances(points, directions(features[rows[picked]])))
         wanted = min(ROUND, n - len(picked))
         quota = np.ceil(UNFAMILIAR_SHARE * n) - unfamiliar[picked].sum() if near_copy == copy_distance else n
-        found = drawn[_cover(points, weights, gaps, reach, near_copy, unfamiliar[drawn], quota, wanted)].tolist()
+        limits = _Limits(near_copy, unfamiliar[drawn], quota)
+        found = drawn[cover(points, weights, gaps, reach, wanted, limits=limits)].tolist()
         picked += found
         if len(found) < wanted:  # only near-copies and junk are left, so lower the bar
             near_copy = near_copy / 4 if near_copy > 1e-6 else -np.inf
@@ -70,27 +69,64 @@ def _need(logits: np.ndarray, prior: np.ndarray) -> np.ndarray:
     return (1 - first + second) * (softmax(logits, prior) @ (1 / prior))
 
 
-def _cover(
+def draw_candidates(need: np.ndarray, count: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Rows and weights by priority sampling: the needy are the likeliest, and speak for those that were not drawn."""
+    priority = need / random.random(len(need))
+    if len(need) <= count:
+        return np.arange(len(need)), need
+    order = np.argpartition(-priority, count)
+    drawn = np.sort(order[:count])
+    return drawn, np.maximum(need[drawn], priority[order[count]])
+
+
+def reach_of(gaps: np.ndarray) -> float:
+    return REACH * max(float(np.median(gaps)), 1e-6)
+
+
+def first_rows(points: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:
+    """With no labels: up to `n` of the unit `points` that stand for all of them, and how many lie nearest to each."""
+    picked: list[int] = []
+    parts = np.array_split(np.arange(len(points)), -(-len(points) // CANDIDATES))
+    for part, share in zip(parts, np.array_split(np.arange(min(n, len(points))), len(parts)), strict=True):
+        gaps = nearest_distances(points[part], points[picked]) if picked else np.ones(len(part), np.float32)
+        picked += part[cover(points[part], np.ones(len(part)), gaps, reach_of(gaps), len(share))].tolist()
+    nearest = np.concatenate([(points[part] @ points[picked].T).argmax(axis=1) for part in parts])
+    return np.array(picked), np.bincount(nearest, minlength=len(picked))
+
+
+class _Limits(NamedTuple):
+    near_copy: float  # the least distance from a pick to a label or another pick
+    unfamiliar: np.ndarray
+    quota: float  # of unfamiliar picks
+
+
+def cover(
     points: np.ndarray,
     weights: np.ndarray,
     gaps: np.ndarray,
     reach: float,
-    near_copy: float,
-    unfamiliar: np.ndarray,
-    quota: float,
     wanted: int,
+    *,
+    prices: np.ndarray | None = None,
+    limits: _Limits | None = None,
 ) -> list[int]:
-    """Greedy weighted coverage. Gains only fall as picks are made, so most need not be worked out again."""
+    """Greedy weighted coverage for the price. `gaps` are the distances from the unit `points` to the nearest label.
+
+    Gains only fall as picks are made, so most need not be worked out again.
+    """
+    near_copy, unfamiliar, quota = limits or _Limits(-np.inf, np.zeros(len(points), bool), 0)
+    prices = np.ones(len(points), np.float32) if prices is None else prices
     apart = 1 - points @ points.T
     likeness, weights = np.exp(np.maximum(apart / -reach, -30)), weights.astype(np.float32)
     covered, blocked = np.exp(np.maximum(gaps / -reach, -30)), gaps < near_copy
-    queue = sorted((-gain, index) for index, gain in enumerate((np.maximum(likeness - covered, 0) @ weights).tolist()))
+    gains = np.maximum(likeness - covered, 0) @ weights / prices
+    queue = sorted((-gain, index) for index, gain in enumerate(gains.tolist()))
     picks: list[int] = []
     while queue and len(picks) < wanted:
         _, index = heapq.heappop(queue)
         if blocked[index] or (unfamiliar[index] and quota < 1):
             continue
-        gain = float(np.maximum(likeness[index] - covered, 0) @ weights)
+        gain = float(np.maximum(likeness[index] - covered, 0) @ weights / prices[index])
         if queue and gain < -queue[0][0]:
             heapq.heappush(queue, (-gain, index))
             continue
