@@ -55,7 +55,7 @@ class BrowseFilter:
         }
         if self.flag not in flags or self.order not in ("surest", "least-sure", "name"):
             raise UserError("There is no such flag or order.")
-        chosen = flags[self.flag]() & (guesses.confidence >= self.least) & (guesses.confidence.clip(max=1) <= self.most)
+        chosen = flags[self.flag]() & (guesses.confidence >= self.least) & (guesses.confidence <= self.most)
         if self.name:
             number = labeling.numbers_of([self.name])[0]
             chosen &= (np.where(labeled, labeling.labels, guesses.choice(labeling)) == number) & (number != NO_CLASS)

@@ -44,6 +44,8 @@ class Likeness:
     def nearest(self, queries: np.ndarray, among: np.ndarray, count: int) -> np.ndarray:
         """For each of the images `queries`, up to `count` images of the mask `among`, the most alike first."""
         asked, count = torch.from_numpy(self.of_images(queries)), min(count, int(among.sum()))
-        chunks = torch.from_numpy(self.points).split(_SCAN)
-        alike = torch.cat([chunk.float() @ asked.T for chunk in chunks]).T
-        return alike.masked_fill_(torch.from_numpy(~among), -torch.inf).topk(count).indices.numpy()
+        # Filled in place: small results that outlive each chunk would keep the allocator from reusing its memory.
+        alike = torch.empty(len(self.points), len(queries))
+        for chunk, result in zip(torch.from_numpy(self.points).split(_SCAN), alike.split(_SCAN), strict=True):
+            torch.mm(chunk.float(), asked.T, out=result)
+        return alike.T.masked_fill_(torch.from_numpy(~among), -torch.inf).topk(count).indices.numpy()
