@@ -1,6 +1,7 @@
 """Keys and clicks to a balanced accuracy from no labels: on the labeling page, and on random images one by one.
 
 python benchmarks/label_actions.py --sets fish blood --seeds 15 16 17 18 19
+python benchmarks/label_actions.py --sets plankton --seeds 15
 
 A simulated user who knows the truth follows "Most useful next". Selecting an image, giving a class (by its key or a
 click), taking the other guess and accepting a page are one action each. One by one, an image takes a single action.
@@ -150,7 +151,7 @@ def main():
                 runs.append(measure(Task(options.data, name, seed, Path(folder)), Path(folder) / "labels.csv", seed))
             print(name, seed, *(np.round(value, 1) for value in runs[-1].values()), flush=True)
         means = {key: np.mean([run[key] for run in runs], axis=0) for key in runs[0]}
-        reached = np.interp(means["random"], means["page"], np.log(PAGE_ACTIONS), left=np.nan, right=np.nan)
+        reached = np.interp(means["random"], np.maximum.accumulate(means["page"]), np.log(PAGE_ACTIONS), np.nan, np.nan)
         means["actions of the page for the same accuracy, %"] = 100 * np.exp(reached) / RANDOM_ACTIONS
         print(*(f"  {key}: {np.round(value, 1)}" for key, value in means.items()), sep="\n", flush=True)
 

@@ -5,16 +5,20 @@ import runpy
 import shlex
 import shutil
 import sys
+import webbrowser
 from pathlib import Path
 
 import pandas
 import pytest
 import typer
+from page_client import Client
 from tiny_backbone import tiny_backbone
 
+from tailwise.api.label import LabelPage
 from tailwise.cli.main import build_app, main
 from tailwise.encoders import backbones
 from tailwise.encoders.pretrained import SMALL
+from tailwise.labeling import embeddings
 from tailwise.learners import backbone_choice
 
 ROOT = Path(__file__).parents[1]
@@ -30,6 +34,13 @@ def commands(block):
     return [words for line in block.replace("\\\n", "").splitlines() if (words := shlex.split(line, comments=True))]
 
 
+def label_one_page(page):
+    """In place of a person at the labeling page. A digit's file name ends in its class."""
+    with page:
+        client = Client(page.address)
+        client.give(client.screen("label")["tiles"], lambda tile: tile["name"][-5], bulk=True)
+
+
 @pytest.fixture
 def follow(tmp_path, monkeypatch):
     """Runs a page's blocks in an empty clone, and returns the names that its Python defined."""
@@ -39,6 +50,10 @@ def follow(tmp_path, monkeypatch):
     monkeypatch.setattr(backbones, "find_backbone", lambda name: backbone)
     monkeypatch.setattr(backbone_choice, "LADDER", [(SMALL, 28)])
     monkeypatch.setattr(backbone_choice, "SMALLEST_USUAL", 28)
+
+    monkeypatch.setattr(embeddings, "USUAL_SIZE", 28)
+    monkeypatch.setattr(webbrowser, "open", lambda address: None)
+    monkeypatch.setattr(LabelPage, "wait", label_one_page)
 
     def run(words):
         if words[0] == "python":
@@ -71,6 +86,7 @@ def test_the_practitioners_tutorial(follow):
     names = follow("docs/practitioner.md")
     assert (names["labels"] == [path.stem[-1] for path in sorted(Path("test").glob("*/*"))]).mean() > 0.3
     assert pandas.read_csv("counts.csv").groupby("folder")["share"].sum().tolist() == pytest.approx([1, 1], abs=1e-3)
+    assert names["model"].saved.labeled.labels.active.sum() > 40  # the page's labels, and the spreadsheet's
 
 
 def test_the_researchers_tutorial(follow):

@@ -97,7 +97,8 @@ def test_from_no_labels_to_a_full_fit_by_keyboard_alone(serve, open_tab, table):
     assert len(rows) == 78 and (rows["label"] == rows["path"].str.split("/").str[1]).all()
 
     tab.press("a")
-    tab.page.get_by_text("Draw 80").press("Enter")
+    tab.shows("#panel", "Draw 80")
+    tab.press("Tab", "Enter")
     keys = {name: str(number) for number, name in enumerate(client.counts(), 1)}
     for left in (80, 40):
         tab.shows("#title", f"{left} of 80 to go")

@@ -90,7 +90,7 @@ def test_a_table_of_the_users_own_is_not_taken_for_the_pages(serve, table, heade
 
 
 def test_names_stay_text_and_slips_are_refused_as_they_are_typed(serve, table):
-    page, names = serve(), ["=SUM(A1)", 'a,"b"', "007", "NA", "赤"]
+    page, names = serve(), ["=SUM(A1)", 'a,"b"', "007", "NA", "赤", "unknown", "?", "-1", "1.0", "a;b", "'x"]
     for tile, name in zip(page.tiles(), names, strict=False):
         page.give([tile], name)
     assert "'=SUM" in table.read_text(encoding="utf-8")

@@ -124,10 +124,14 @@ def test_an_audit_sees_through_wrong_bulk_labels_and_trains_nothing(serve, table
     assert "gold" in set(read_table(table.with_name("labels-audit.csv"))["label"])
 
 
-def test_an_audit_of_a_pool_that_has_changed_is_set_aside(serve, pool, table):
+def test_an_audit_allows_for_unmet_classes_and_is_set_aside_when_the_pool_changes(serve, pool, table):
     page = serve()
     teach(page, "red", "green")
-    audit(page, 20)
+    met = audit(page, 20)["balanced"]
+    for number in range(12):
+        page.ask("classes/add", name=f"unmet {number}")
+    wider = page.screen("audit")["figures"]["balanced"]
+    assert wider["low"] < met["low"] / 3 and wider["high"] > met["high"] and wider["value"] == met["value"]
     assert audit(serve(), 20)["labels"] > 20
     put(pool / "red/new.png", 1)
     page = serve()

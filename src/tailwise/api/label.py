@@ -121,7 +121,10 @@ def label(
         if saved:
             book.add_classes_of_run(saved.predictor.classes)
         elif book.notes.run and (earlier := table.with_name(book.notes.run)).is_dir():
-            saved = open_run(earlier, chosen)
+            try:
+                saved = open_run(earlier, chosen)
+            except UserError as error:
+                log.warning("Going on without the last full fit. %s", error)
         bench = Workbench(book, embedder, fit_arguments)
         resources.callback(bench.close)
         bench.start()
@@ -150,7 +153,7 @@ def _claim(table: Path, inputs: list[Path], *, may_replace: bool) -> None:
     claim_table(table, "label", map(str, inputs), force=True)
     if table.suffix.lower() != ".csv":
         raise UserError(f"The table is written as CSV. Name it {table.with_suffix('.csv').name}.")
-    if table.exists() and not may_replace:
+    if table.exists() and table.stat().st_size and not may_replace:
         raise UserError(
             f"{table.name} exists, and is no table of `tailwise label`. To start from its labels, give it after the "
             "pool, and another name as --out. To replace it, add --force (in Python, force=True)."

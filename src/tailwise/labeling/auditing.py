@@ -117,7 +117,7 @@ def audit_figures(
         "images": size,
         "labels": len(sample.images),
         "accuracy": _share(hits, unseen.weights),
-        "balanced": _share(hits, unseen.weights / np.bincount(unseen.classes, unseen.weights)[unseen.classes]),
+        "balanced": _balanced(hits, unseen, len(labeling.classes)),
         "classes_tested": len(np.unique(unseen.classes)),
         "bulk": _share(labeling.labels[bulk.images] == bulk.classes, bulk.weights),
         "labels_to_halve": labels_to_halve(len(sample.images), size),
@@ -134,6 +134,13 @@ def _share(hits: np.ndarray, weights: np.ndarray) -> dict[str, float] | None:
         return None
     low, high = audited_interval(hits, weights)
     return {"value": float(np.average(hits, weights=weights)), "low": low, "high": high, "tested": len(hits)}
+
+
+def _balanced(hits: np.ndarray, sample: AuditSample, classes: int) -> dict[str, float] | None:
+    """Over the classes that the sample met. The others are rare, so the interval allows them any recall."""
+    found = _share(hits, sample.weights / np.bincount(sample.classes, sample.weights)[sample.classes])
+    met = len(np.unique(sample.classes)) / classes
+    return found and found | {"low": met * found["low"], "high": met * found["high"] + 1 - met}
 
 
 def _beliefs(labeling: Labeling, guesses: Guesses, images: np.ndarray) -> TopClasses:

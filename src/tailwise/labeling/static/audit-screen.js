@@ -111,7 +111,11 @@ function results(figures) {
       "div.cards",
       {},
       card("Accuracy", figures.accuracy, ({ tested }) => `On ${counted(tested, "image")} with no label.`),
-      card("Balanced accuracy", figures.balanced, () => `Over their ${figures.classes_tested} classes.`),
+      card(
+        "Balanced accuracy",
+        figures.balanced,
+        () => `Measured on ${figures.classes_tested} of ${figures.counts.length} classes.`,
+      ),
       figures.bulk && card("Bulk labels right", figures.bulk, ({ tested }) => `Of ${number(tested)} seen again.`),
       advice,
     ),

@@ -21,7 +21,7 @@ function heading() {
   const { total = 0, start = 0, tiles } = state.page;
   return [
     "Browse",
-    tiles.length ? `${number(start + 1)} to ${number(start + tiles.length)} of ${number(total)}` : "No images",
+    tiles.length ? `${number(start + 1)} to ${number(start + tiles.length)} of ${number(total)}` : "\u00a0",
   ];
 }
 

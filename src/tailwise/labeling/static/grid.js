@@ -64,5 +64,6 @@ export function drawGrid() {
   grid.hidden = !page.tiles.length;
   grid.setAttribute("aria-activedescendant", `tile-${state.cursor}`);
   grid.setAttribute("aria-busy", state.loading || state.saving > 0 || state.pending.size > 0);
-  if (document.activeElement === document.body) grid.focus();
+  const hasFocusInSight = document.activeElement.offsetParent;
+  if (!hasFocusInSight) (grid.hidden ? byId("panel") : grid).focus();
 }

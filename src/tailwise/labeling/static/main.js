@@ -20,7 +20,7 @@ async function poll() {
   const { refits } = state.status;
   await refreshStatus();
   // A page with images is never replaced under the user's eyes.
-  const isDue = state.page.waiting || state.status.refits !== refits;
+  const isDue = state.page.waiting || state.page.unanswered || state.status.refits !== refits;
   if (isDue && !state.page.tiles.length && !state.loading && !state.offline) await load();
   setTimeout(poll, state.page.waiting || state.status.learning ? EAGER_POLL : POLL);
 }

@@ -27,8 +27,12 @@ export function show(place, page) {
 }
 
 export function go(place) {
-  const page = place.screen === state.place.screen && place.screen === "browse" ? { ...state.page } : {};
-  changed({ place, passed: [], selected: new Set(), page: { ...page, tiles: [] } });
+  changed({
+    place,
+    passed: [],
+    selected: new Set(),
+    page: { tiles: [], folders: state.page.folders, unanswered: true },
+  });
   return load();
 }
 

@@ -15,7 +15,7 @@ export const SCREENS = { label: labelScreen, fix: fixScreen, audit: auditScreen,
 export const openScreen = (screen) => go({ screen, ...SCREENS[screen].start });
 
 export function drawScreen() {
-  const { place, page, status, loading, passed } = state;
+  const { place, page, status, passed } = state;
   const screen = SCREENS[place.screen];
   const [title, hint] = screen.heading();
   redraw(byId("title"), [title, hint], () => [h("h2.clip", {}, title), h("p.soft.clip", { title: hint }, hint)]);
@@ -27,7 +27,6 @@ export function drawScreen() {
   redraw(byId("alert"), alert, () => alert);
 
   byId("panel").hidden = page.tiles.length > 0;
-  const isAnswered = Object.keys(page).length > 1;
-  const basis = page.tiles.length ? null : [place, page, status.read, status.labeled, passed.length];
-  redraw(byId("panel"), basis, () => basis && (isAnswered || !loading) && screen.panel());
+  const basis = page.tiles.length || page.unanswered ? null : [place, page, status.read, status.labeled, passed.length];
+  redraw(byId("panel"), basis, () => basis && screen.panel());
 }

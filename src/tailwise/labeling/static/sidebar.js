@@ -70,9 +70,11 @@ export function drawSidebar() {
   );
   redraw(byId("classes"), [classes, place.name, count > 0], () => {
     const keyed = keyedClasses();
-    return classes.length
-      ? classes.map((entry) => classRow(entry, keyed))
-      : h("li.soft", {}, "None yet. Name a group to make the first.");
+    const isUnmeasured = classes.every(({ recall }) => recall === null);
+    const hint = classes.length
+      ? "Recall needs a random sample: see Audit."
+      : "None yet. Name a group to make the first.";
+    return [...classes.map((entry) => classRow(entry, keyed)), isUnmeasured && h("li.soft", {}, hint)];
   });
   redraw(byId("class-footer"), classes.length > 0, () => [
     button("Add", "+", addClass, { kind: ".plain" }),
