@@ -144,7 +144,7 @@ def test_fixing_browsing_and_merging_by_mouse(serve, open_tab, tmp_path):
     page.locator("#tile-0").click(position={"x": 9, "y": 9})
     page.locator("#tile-4").click(position={"x": 9, "y": 9}, modifiers=["Shift"])
     page.locator(".class", has_text=MARKUP).click()
-    expect(page.locator("#grid .stored .clip")).to_have_text([MARKUP] * 5)
+    expect(page.locator("#grid .stored .text")).to_have_text([MARKUP] * 5)
     tab.type("r", "<img", "yellow")
     tab.shows("#classes", "yellow")
     tab.type("r", "blue", "green")

@@ -184,3 +184,21 @@ def test_suggest_needs_no_run(pool, backbone, tmp_path):
     first.assign(label=first["path"].str.split("/").str[1]).to_csv(out, index=False)
     labeled = list_labeled(out)
     assert set(labeled.labels) == {"red", "green", "blue", "yellow"} and labeled.active == [True] * 8
+
+
+@pytest.mark.parametrize("size", [1, 2, 7])
+def test_every_screen_works_on_a_tiny_pool_until_it_is_all_labeled(serve, tmp_path, size):
+    page = serve(pool=colour_folders(tmp_path / "tiny", {"red": size - size // 2, "blue": size // 2}))
+    for _ in range(size):
+        page.give(page.screen("label")["tiles"][:1], truth)
+        assert not page.screen("fix")["tiles"] and page.ask("burst/0")["tiles"]
+    assert not any(page.screen("label", view=view)["tiles"] for view in ("useful", "groups", "surest", "like"))
+    if size > 1:
+        figures = audit(page, 80)
+        assert (figures["accuracy"], figures["labels_to_halve"]) == (None, 0)
+        assert sorted(round(size * row["low"]) for row in figures["counts"]) == [size // 2, size - size // 2]
+
+
+def test_a_pool_that_cannot_be_read_says_so(serve, tmp_path):
+    page = serve(pool=put(tmp_path / "broken/a.png", b"text").parent)
+    assert "None of the images can be read" in until(lambda: page.ask("status")["problem"])

@@ -2,7 +2,8 @@
 
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -120,15 +121,16 @@ class Workbench:
 
         self._spawn(adopt)
 
-    def _spawn(self, work: Callable[[], None]) -> None:
-        def reported() -> None:
-            try:
-                work()
-            except Exception as error:  # the labels are safe, and the page must say why nothing more happens
-                self.problem = str(error) or type(error).__name__
-                log.error("%s", self.problem, exc_info=not isinstance(error, UserError))
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # the labels are safe, and the page must say why the work did not get done
+            self.problem = str(error) or type(error).__name__
+            log.error("%s", self.problem, exc_info=not isinstance(error, UserError))
 
-        thread = threading.Thread(target=reported, daemon=True)
+    def _spawn(self, work: Callable[[], None]) -> None:
+        thread = threading.Thread(target=self._reporting()(work), daemon=True)
         thread.start()
         self._threads.append(thread)
 
@@ -161,7 +163,8 @@ class Workbench:
         while not self._closed.wait(_TICK):
             if (news := self._news()) != self._fitted and news.embedded and self.embeddings.ready.any():
                 lent = self.run.guesses if self.run else None
-                self.outlook = refit(self.book.now, self.embeddings, self.collection, lent, self.outlook)
+                with self._reporting():  # the next change tries again
+                    self.outlook = refit(self.book.now, self.embeddings, self.collection, lent, self.outlook)
                 self._fitted, self.refits = news, self.refits + 1
 
     def _keep_checking(self) -> None:
@@ -172,6 +175,8 @@ class Workbench:
             due = self._check_wanted.is_set() or (measurable and time.monotonic() > rest_until)
             if due and news != checked and news.embedded:
                 started = time.monotonic()
-                self.check, checked = LabelCheck.of(self.book, self.embeddings), news
+                with self._reporting():
+                    self.check = LabelCheck.of(self.book, self.embeddings)
+                checked = news
                 rest_until = time.monotonic() + CHECK_REST * (time.monotonic() - started)
             self._check_wanted.clear()

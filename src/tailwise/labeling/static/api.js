@@ -3,7 +3,7 @@
 import { changed, state } from "./state.js";
 
 export const OFFLINE =
-  "The server does not answer. All that was shown as saved is on disk. Start `tailwise label` again, and open its new address.";
+  "The server does not answer. All that was shown as saved is on disk. Run the command again, and open its new address.";
 
 export async function request(path, body, options = {}) {
   const post = body && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };

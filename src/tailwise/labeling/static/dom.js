@@ -32,6 +32,9 @@ export function redraw(element, basis, build) {
   controls()[focused]?.focus();
 }
 
+/** A name that may wrap after each underscore. */
+export const breakable = (name) => name.split(/(?<=_)/).flatMap((part, index) => (index ? [h("wbr"), part] : [part]));
+
 export const kbd = (key) => h("kbd", { "aria-hidden": "true" }, key);
 export const number = (value) => Math.round(value).toLocaleString("en");
 export const counted = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;

@@ -4,7 +4,7 @@ import { byId, h, percent, redraw } from "./dom.js";
 import { takeOther } from "./labeling.js";
 import { extendTo, toggle } from "./selection.js";
 import { changed, classNames, isGrouped, isOpen, isSkipped, state } from "./state.js";
-import { caption, description, thumbnail } from "./tiles.js";
+import { caption, description, LONG_NAME, thumbnail } from "./tiles.js";
 import { openZoom } from "./zoom.js";
 
 let drawnPage;
@@ -24,7 +24,12 @@ function otherButton(tile) {
     event.stopPropagation();
     takeOther([tile]);
   }
-  return h("button.other.clip", { onclick, tabindex: -1, title: `Label it ${tile.other}` }, `or ${tile.other}`);
+  const isLong = state.place.screen !== "fix" && tile.other.length > LONG_NAME;
+  return h(
+    `button.other.clip${isLong ? ".long" : ""}`,
+    { onclick, tabindex: -1, title: `Label it ${tile.other}` },
+    `or ${tile.other}`,
+  );
 }
 
 function confidenceBadge({ confidence, unfamiliar }) {
@@ -45,8 +50,8 @@ function drawTile(tile, index) {
   }
   redraw(element, [tile, isPending, classNames().indexOf(tile.label || tile.guess)], () => [
     (!tile.error && element.querySelector("img")) || thumbnail(tile, onerror),
-    caption(tile),
     isOpen(tile) && tile.other && state.place.screen !== "browse" && otherButton(tile),
+    caption(tile),
     isOpen(tile) && tile.guess && state.place.screen === "browse" && confidenceBadge(tile),
   ]);
 }

@@ -1,7 +1,7 @@
 // The tally, the views, and each class with its labels and recall.
 
 import { addClass, openClass, removeClass, renameClass } from "./classes.js";
-import { button, byId, counted, h, number, percent, redraw } from "./dom.js";
+import { breakable, button, byId, counted, h, number, percent, redraw } from "./dom.js";
 import { assign } from "./labeling.js";
 import { go } from "./paging.js";
 import { classChip, keyedClasses } from "./palette.js";
@@ -35,7 +35,7 @@ function classRow({ name, labels, waiting, recall, tested }, keyed) {
       title: `${name}: ${counted(labels, "label")}, and ${number(waiting)} more guessed. ${measured}`,
     },
     classChip(name, keyed),
-    h("span.clip", {}, name),
+    h("span.text", {}, breakable(name)),
     h("span.num", {}, number(labels)),
     h(`span.num.${recall !== null && recall < WEAK_RECALL ? "weak" : "soft"}`, {}, recallText(recall, tested)),
   );
@@ -78,6 +78,6 @@ export function drawSidebar() {
   });
   redraw(byId("class-footer"), classes.length > 0, () => [
     button("Add", "+", addClass, { kind: ".plain" }),
-    button("Rename or merge", "R", () => renameClass(), { kind: ".plain", disabled: !classes.length }),
+    button("Rename, merge", "R", () => renameClass(), { kind: ".plain", disabled: !classes.length }),
   ]);
 }

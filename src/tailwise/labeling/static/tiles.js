@@ -1,8 +1,10 @@
 // One image with its caption.
 
-import { h, percent } from "./dom.js";
+import { breakable, h, percent } from "./dom.js";
 import { tint } from "./palette.js";
 import { isSkipped, state } from "./state.js";
+
+export const LONG_NAME = 12; // letters that fit on a tile's line
 
 export function thumbnail(tile, onerror) {
   if (tile.error) return h("div.gone", {}, tile.error);
@@ -15,7 +17,12 @@ export function thumbnail(tile, onerror) {
 }
 
 const line = (kind, name, end) =>
-  h(`div.caption.${kind}`, { css: tint(name) }, h("span.clip", {}, name), end && h("span", {}, end));
+  h(
+    `div.caption.${kind}${name.length > LONG_NAME ? ".long" : ""}`,
+    { css: tint(name) },
+    h("span.text", {}, breakable(name)),
+    end && h("span", {}, end),
+  );
 
 export function caption(tile) {
   const { screen } = state.place;
