@@ -15,7 +15,6 @@ from embedded_tasks import STRESSES, EmbeddedTask, load_task
 from sklearn.linear_model import LogisticRegression
 from sklearn.semi_supervised import LabelSpreading, SelfTrainingClassifier
 
-from tailwise.stats.accuracy import measure_accuracy
 from tailwise.stats.splits import Labels
 
 PLANS = {
@@ -35,8 +34,7 @@ SHAPES = {
 def ours(task: EmbeddedTask, seed: int) -> dict[str, float]:
     learned = learn(task.labeled, Labels.of(task.labels, task.groups), task.pool, seed)
     alone, kept = (task.score(each.head.logits(task.test).argmax(1)) for each in (learned.candidates[0], learned.best))
-    stated = 100 * measure_accuracy(learned.best.held_out, learned.best.features().labels).balanced
-    return {"Labels only": alone, "Default": kept, "Gain": kept - alone, "Stated": stated}
+    return {"Labels only": alone, "Default": kept, "Gain": kept - alone}
 
 
 def scikit_learn(task: EmbeddedTask) -> dict[str, float]:

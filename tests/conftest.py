@@ -1,8 +1,12 @@
 import os
 from pathlib import Path
 
+import huggingface_hub.constants  # noqa: F401 (reads the environment now, before `_no_small_network` changes it)
 import pytest
 import torch
+from tiny_backbone import tiny_small_network
+
+from tailwise.learners.modes import auto
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
@@ -23,6 +27,20 @@ def shared():
 @pytest.fixture(autouse=True)
 def _own_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("TAILWISE_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture(autouse=True)
+def _no_small_network(request, tmp_path_factory, monkeypatch):
+    """A default fit then stands on its frozen model, here and in any process that a test starts."""
+    if not request.node.get_closest_marker("weights"):
+        monkeypatch.setattr(auto, "_load", lambda *_: None)
+        monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+        monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path_factory.getbasetemp() / "no-hub"))
+
+
+@pytest.fixture
+def small_network(_no_small_network, monkeypatch):
+    monkeypatch.setattr(auto, "_load", tiny_small_network)
 
 
 def pytest_runtest_setup(item):

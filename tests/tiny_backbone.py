@@ -5,6 +5,10 @@ import json
 import timm
 import torch
 from safetensors.torch import save_file
+from torch import nn
+
+from tailwise.encoders.convnet import ConvBlock, ConvNet
+from tailwise.learners.small_network import FROZEN_BLOCKS, SmallNetwork
 
 NAME = "vit_small_patch14_dinov2.lvd142m"
 ARGUMENTS = {"depth": 2, "embed_dim": 32, "num_heads": 2, "init_values": 0.5}
@@ -31,3 +35,15 @@ def tiny_resnet(folder):
     folder.mkdir(parents=True, exist_ok=True)
     save_file(model.state_dict(), folder / "test_resnet.safetensors")
     return folder / "test_resnet.safetensors"
+
+
+def tiny_small_network(name, size, side, augment, device):
+    """In place of the default fit's pretrained MobileNet."""
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        blocks = [ConvBlock([nn.Conv2d(3, 3, 1)], residual=True) for _ in range(FROZEN_BLOCKS)]
+        for inputs, outputs in ((3, 12), (12, 24), (24, 24)):
+            layers = [nn.Conv2d(inputs, outputs, 3, 2, 1, bias=False), nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]
+            blocks.append(ConvBlock(layers, residual=False))
+    spec = {"architecture": "tiny", "size": size, "mean": [0.5] * 3, "std": [0.25] * 3}
+    return SmallNetwork(ConvNet(blocks, 20), spec, augment, device)

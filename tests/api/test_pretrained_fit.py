@@ -83,6 +83,8 @@ def test_a_named_method_is_the_one_saved_and_is_cross_validated(job):
 @pytest.mark.parametrize("options", [{}, {"unlabeled": None}, {"method": "acr"}])
 def test_tuning_changes_the_last_layers_alone(job, device, options):
     switches = {"tune.share": 0.25, "augment.colour": False, "augment.flip": False, "augment.cutout": False}
+    if "method" in options:  # its loss can round to zero on so easy a task
+        switches["train.weight_decay"] = 0.1
     model, summary = job.fit(mode="tune", steps=6, device=device, set=switches, **options)
     before, after = load_file(job.model / "model.safetensors"), load_file(job.run / "model.safetensors")
     changed = {name for name, value in before.items() if not torch.equal(value, after[f"encoder.body.model.{name}"])}

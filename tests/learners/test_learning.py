@@ -11,13 +11,14 @@ from tailwise.data.catalog import Catalog
 from tailwise.data.dataset import gather
 from tailwise.data.listing import list_images
 from tailwise.learners.base import Budget
-from tailwise.learners.modes import Job
+from tailwise.learners.modes import PLANNERS
+from tailwise.learners.modes.job import Job
 from tailwise.learners.selection import fit_and_select
 from tailwise.predictors.scoring import score_images
 
 LABELS, POOL = [24, 8, 3], [30, 90, 180]
 POOL_PRIOR = np.array(POOL) / sum(POOL)
-PLAIN_VIEWS = {"augment.colour": False, "augment.cutout": False, "augment.operations": 0}
+PLAIN_VIEWS = {"augment.colour": False, "augment.cutout": False, "augment.operations": 0, "augment.turn": False}
 TUNE_ALL = PLAIN_VIEWS | {"tune.share": 1, "train.rate": 3e-3}
 
 
@@ -39,7 +40,7 @@ class Tints:
         dataset = gather(Catalog.from_memory(list(labeled), labels), list(pool), None)
         options = Options(img_size=self.size, **options)
         no_trial = {} if options.mode == "probe" or "trial.share" in settings else {"trial.share": 0}
-        plan = Job(dataset, options, Settings(settings | no_trial), torch.device("cpu"), None).plan()
+        plan = PLANNERS[options.mode](Job(dataset, options, Settings(settings | no_trial), torch.device("cpu"), None))
         return fit_and_select(plan.learners, plan.read(Budget())).candidates
 
     def guesses(self, candidate):

@@ -28,7 +28,7 @@ def test_a_predictor_is_saved_whole_with_its_temperature_and_detector(folder, tm
     loaded = load_predictor(tmp_path, CPU)
     assert (loaded.decoding, loaded.calibrated_on) == (predictor.decoding, predictor.calibrated_on)
     images = list_images([noisy(seed, colour) for seed, colour in enumerate(COLOURS.values())])
-    before, after = (score_images(each, images, keep_logits=True) for each in (predictor, loaded))
+    before, after = (score_images(each, images, keep_logits=True, sample=len(images)) for each in (predictor, loaded))
     assert np.array_equal(after.logits, before.logits)
     assert (
         np.array_equal(after.summaries.outlier_scores, before.summaries.outlier_scores)

@@ -1,6 +1,8 @@
 """Each class's share of a set of images, as a table."""
 
-from collections import defaultdict
+import math
+import time
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -20,8 +22,12 @@ from tailwise.data.sheets import claim_table
 from tailwise.report.caveats import OTHER
 from tailwise.runs.saved import SavedRun
 from tailwise.stats.prevalence import Counts
+from tailwise.stats.strata import interleave_classes
 
 HEADER = ["class", "share", "low", "high", "count", "predicted", "unfamiliar", "count_low", "count_high"]
+CLOSING_SHARE = 0.15  # of a time limit, to hash the sample and count it
+
+Place = tuple[str, ...]  # a value for each key
 
 
 def count_images(
@@ -32,31 +38,62 @@ def count_images(
     *,
     unit: str = "image",
     audit: Any,
+    deadline: float = math.inf,
     force: bool,
 ) -> Table:
     if unit not in ("image", "burst"):
         raise UserError(f"--unit must be image or burst, not {unit!r}.")
+    if audit is not None and deadline < math.inf:
+        raise UserError("An audit speaks for all of its images, so leave --time-limit out. It has scored them already.")
     catalog, keys = list_images(images), list(dict.fromkeys([by] if isinstance(by, str) else by or ()))
     values = key_values(catalog, keys)
     bursts = burst_numbers(catalog, Inputs.of(images).options.columns.get("burst")) if unit == "burst" else None
     output = claim_table(out, "count", catalog.sources, force=force) if out else None
-    seen = ImageSet(run, catalog, audit)
+    places = list(zip(*values, strict=True)) if keys else [()] * len(catalog)  # each image's part of the table
+    units = np.arange(len(catalog)) if bursts is None else bursts
+    if deadline < math.inf:
+        order = _sampling_order(places, units)
+        catalog, places, units = catalog.take(order), [places[row] for row in order], units[order]
+        bursts, deadline = None if bursts is None else units, deadline - CLOSING_SHARE * (deadline - time.monotonic())
+    seen = ImageSet(run, catalog, audit, deadline)
+    unseen = _unseen_units(places, units, len(seen.keys))
     if copies := len(seen.scored.readable) - len(seen.distinct):
         log.warning("%s files are exact copies of others. Each picture counts once, except in `predicted`.", copies)
     seen.explain()
     parts = defaultdict(list)
     for row in seen.scored.readable.tolist():
-        parts[tuple(column[row] for column in values)].append(row)
+        parts[places[row]].append(row)
     table, shifted = [], []
     for part, rows in sorted(parts.items()):
         counts = seen.counts(np.array(rows), bursts)
+        if part in unseen:
+            counts = counts.as_sample_of(round(counts.images) + unseen.pop(part))
         table += [(*part, *cells) for cells in _rows(seen, np.array(rows), counts, bursts)]
         shifted += [" / ".join(part)] if keys and counts.shifted else []
+    if len(seen.keys) < len(catalog):
+        log.info("The counts rest on a random %s of the %s images.", f"{len(seen.keys):,}", f"{len(catalog):,}")
+    if unseen:
+        log.warning("Left out, as the time ran out: %s.", some([" / ".join(part) for part in sorted(unseen)], 10))
     if shifted:
         log.warning(
             "Unlike the labels, and so with wide intervals, until `tailwise audit` checks them: %s.", some(shifted, 10)
         )
     return Table([*apart_from(HEADER, keys), *HEADER], table).saved(output)
+
+
+def _sampling_order(places: Sequence[Place], units: np.ndarray) -> np.ndarray:
+    """All rows, so that the first ones are a random sample of each part's units. The parts take turns."""
+    numbers = {place: number for number, place in enumerate(dict.fromkeys(places))}
+    cells, members = np.unique([[numbers[place] for place in places], units], axis=1, return_inverse=True)
+    return np.argsort(interleave_classes(cells[0]).argsort()[members], kind="stable")
+
+
+def _unseen_units(places: Sequence[Place], units: np.ndarray, scored: int) -> Counter[Place]:
+    """For each part, its units with no image among the first `scored`."""
+    if scored == len(places):
+        return Counter()
+    cells = list(zip(places, units.tolist(), strict=True))
+    return Counter(place for place, _ in set(cells[scored:]) - set(cells[:scored]))
 
 
 def _rows(seen: ImageSet, rows: np.ndarray, counts: Counts, bursts: np.ndarray | None) -> list[tuple[Any, ...]]:

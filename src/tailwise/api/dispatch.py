@@ -20,7 +20,8 @@ from tailwise.data.decode import content_keys
 from tailwise.data.decoding import PER_IMAGE, Decoding
 from tailwise.learners.assessment import Assessment, assess
 from tailwise.learners.base import Budget
-from tailwise.learners.modes import Job
+from tailwise.learners.modes import PLANNERS
+from tailwise.learners.modes.job import Job
 from tailwise.learners.selection import fit_and_select
 from tailwise.methods.registry import implied_settings, load_plugin
 from tailwise.predictors.storage import save_predictor
@@ -61,7 +62,9 @@ def run_fit(
             decoding = Decoding.from_json(earlier.get("decoding", PER_IMAGE.to_json()))
         else:
             decoding = choose_decoding(Catalog.concat([dataset.labeled, dataset.pool]), options.channels)
-        plan = Job(replace(dataset, decoding=decoding), options, settings, chosen_device, earlier).plan()
+        plan = PLANNERS[options.mode](
+            Job(replace(dataset, decoding=decoding), options, settings, chosen_device, earlier)
+        )
         record = plan.record | {"decoding": decoding.to_json()}
         folder.begin(identity | {"settings": settings.resolved}, chosen_device, plan=record)
         log.info("%s", plan.description)

@@ -48,7 +48,8 @@ def fit(
         val: Labeled images that are scored, and never trained on.
         images: The folder that a table's images are in, if that is not the table's own.
         columns: The heading of each role, such as `{"path": "File", "label": "Species", "group": "Site"}`.
-        mode: "probe" fits heads on a frozen pretrained backbone, "tune" adapts it too, and "scratch" uses none.
+        mode: "auto" blends heads on a frozen pretrained backbone with a small tuned network. "probe" fits the heads
+            alone, "tune" adapts the backbone, and "scratch" uses none. With a `method`, the default is "probe".
         method: A name from `tailwise methods`, or several joined by +.
         model: A timm name or a weights file; from scratch, a network such as "wrn-28-2".
         img_size: The side, in pixels, that images are resized to.
@@ -69,7 +70,7 @@ def fit(
     started = time.monotonic()
     show_messages()
     options = Options(
-        mode=mode or ("scratch" if recipe else "probe"),
+        mode=mode or ("scratch" if recipe else "probe" if method else "auto"),
         method=method and method.lower(),
         model=None if model is None else str(model),
         img_size=img_size,

@@ -1,5 +1,6 @@
 """A set of images as a saved run sees it, with or without an audit of them."""
 
+import math
 from functools import cached_property
 from typing import Any
 
@@ -19,18 +20,25 @@ from tailwise.stats.audit import Audit, audited_counts, beliefs_about, fit_biase
 from tailwise.stats.prevalence import Counts, part_of_burst
 from tailwise.stats.top_classes import TopClasses
 
+TESTED_SAMPLE = 600  # images whose features a cascade gives, to test the set against the labels
+
 
 class ImageSet:
-    def __init__(self, run: SavedRun, catalog: Catalog, audit: Any = None, **keep: bool) -> None:
-        """`keep` says what `score_images` keeps."""
-        self.run, self.labeled, self.keys = run, run.require_labeled(), content_keys(catalog)
+    def __init__(
+        self, run: SavedRun, catalog: Catalog, audit: Any = None, deadline: float = math.inf, **keep: bool
+    ) -> None:
+        """`keep` says what `score_images` keeps. The set has only the rows that were scored by the deadline."""
+        self.run, self.labeled = run, run.require_labeled()
         table = None if audit is None else read_audit(run, audit)
-        if table and table.digest != set_digest(self.keys):
+        if table and table.digest != set_digest(content_keys(catalog)):
             raise UserError(
                 f"{table.catalog.sources[0]} was drawn from other images than these, or they have changed since. "
                 "An audit speaks only for its own set: give that, or draw a new one with `tailwise audit`."
             )
-        self.scored = score_images(run.predictor, catalog, **keep)
+        if deadline == math.inf:
+            content_keys(catalog)  # once, for the cache and for this set
+        self.scored = score_images(run.predictor, catalog, sample=TESTED_SAMPLE, deadline=deadline, **keep)
+        self.keys = content_keys(catalog.take(np.arange(len(self.scored.logits))))
         self.scored.warn_of_unreadable()
         self.known = self.labeled.known_labels(self.keys)  # -1 where the run has no label
         self.summaries, self.first_copies = self.scored.summaries, first_copies(self.keys)

@@ -1,6 +1,7 @@
 """The trained model, as `fit` and `load` return it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, overload
 
@@ -15,6 +16,7 @@ from tailwise.api.suggest import suggest_images
 from tailwise.core import ranks
 from tailwise.core.devices import pick_device
 from tailwise.core.files import user_path
+from tailwise.core.settings import deadline_of
 from tailwise.data.reading import ColumnNames, ImageFolder, with_options
 from tailwise.data.types import Images, Labeled
 from tailwise.report.findings import stated_figures, write_report
@@ -44,21 +46,35 @@ class Model:
         return f"<tailwise.Model of {len(self.classes_)} classes, in {self.run}>"
 
     def predict(
-        self, source: Images, prior: Prior = "balanced", *, images: ImageFolder = None, columns: ColumnNames = None
+        self,
+        source: Images,
+        prior: Prior = "balanced",
+        *,
+        images: ImageFolder = None,
+        columns: ColumnNames = None,
+        thorough: bool = False,
     ) -> np.ndarray:
         """The class name of each image. The arguments are those of `predict_proba`."""
-        return self.classes_[self.predict_proba(source, prior, images=images, columns=columns).argmax(1)]
+        chances = self.predict_proba(source, prior, images=images, columns=columns, thorough=thorough)
+        return self.classes_[chances.argmax(1)]
 
     def predict_proba(
-        self, source: Images, prior: Prior = "balanced", *, images: ImageFolder = None, columns: ColumnNames = None
+        self,
+        source: Images,
+        prior: Prior = "balanced",
+        *,
+        images: ImageFolder = None,
+        columns: ColumnNames = None,
+        thorough: bool = False,
     ) -> np.ndarray:
         """Calibrated probabilities, with a row for each image and a column for each of `classes_`.
 
         Args:
             source: A folder's images come in the order of their paths.
             prior: "balanced" for equal classes, "pool" for these images' own estimated mix, or a share for each class.
+            thorough: Send every image through the whole model, and not only those that its small network is unsure of.
         """
-        return predict_probabilities(self.saved, with_options(source, images, columns), prior)
+        return predict_probabilities(self._saved(thorough), with_options(source, images, columns), prior)
 
     def predict_to_csv(
         self,
@@ -73,6 +89,7 @@ class Model:
         top: int = 1,
         format: str | None = None,
         sort_into: str | Path | None = None,
+        thorough: bool = False,
         strict: bool = False,
         force: bool = False,
     ) -> None:
@@ -86,10 +103,11 @@ class Model:
             top: How many of the likeliest classes to give.
             format: "csv", "parquet", "timelapse" or "label-studio". The first two follow from `out`.
             sort_into: A folder to fill with links to the images, by class, with the unsure ones apart.
+            thorough: As in `predict_proba`.
             strict: Stop at an unreadable image.
         """
         predict_table(
-            self.saved,
+            self._saved(thorough),
             with_options(source, images, columns),
             user_path(out),
             prior,
@@ -141,6 +159,7 @@ class Model:
         images: ImageFolder = None,
         columns: ColumnNames = None,
         unit: str = "image",
+        time_limit: str | float | None = None,
         audit: "Labeled | None" = None,
         force: bool = False,
     ) -> "pandas.DataFrame":
@@ -150,10 +169,14 @@ class Model:
             by: One key or several to count apart: "folder", "folder:DEPTH", "day", "month", "year" or a table's column.
             out: A CSV file to write as well.
             unit: "burst" counts each burst of frames once.
+            time_limit: Seconds, or text such as "1m". A random sample is counted, and the intervals allow for it.
             audit: A filled-in table from `audit` for these images, which the counts then rest on.
         """
         inputs = with_options(source, images, columns)
-        return count_images(self.saved, inputs, by, _path(out), unit=unit, audit=audit, force=force).frame()
+        deadline = deadline_of(time_limit)
+        return count_images(
+            self.saved, inputs, by, _path(out), unit=unit, audit=audit, deadline=deadline, force=force
+        ).frame()
 
     def suggest(
         self,
@@ -187,6 +210,9 @@ class Model:
     def export(self, out: str | Path, *, force: bool = False) -> Path:
         """Write the model to the ONNX file `out`, and check the file against the model."""
         return export_run(self.saved, user_path(out), force=force)
+
+    def _saved(self, thorough: bool) -> SavedRun:
+        return replace(self.saved, predictor=self.saved.predictor.thorough()) if thorough else self.saved
 
 
 def _path(written: str | Path | None) -> Path | None:

@@ -29,6 +29,7 @@ from tailwise.stats.strata import fixed_sample
 
 Prior = str | Mapping[str, float]
 TESTED_IMAGES = 5000  # that are enough to test a set against the labels
+TESTED_FEATURES = 100  # the fewest of those that a cascade sends to its backbone for that; `count` takes more
 
 
 def predict_probabilities(run: SavedRun, images: Any, prior: Prior) -> np.ndarray:
@@ -71,7 +72,7 @@ def predict_table(
     review, tested = seen and Review(seen, shares, precision), []
 
     def predict(remaining: Catalog) -> Iterator[dict[str, Any]]:
-        for batch in predictor.scores(remaining):
+        for batch in predictor.scores(remaining, TESTED_FEATURES):
             chances = softmax(batch.logits, shares)
             guesses, confidences = chances.argmax(axis=1), chances.max(axis=1)
             sample = (batch.rows % (len(remaining) // TESTED_IMAGES + 1) == 0) & (np.array(batch.errors) == "")
@@ -95,6 +96,7 @@ def predict_table(
         predictor.checksum,
         predictor.classes,
         predictor.temperature,
+        getattr(predictor, "least_margin", None),
         None if shares is None else shares.tolist(),
     ]
     digest = hashlib.sha256(ascii([*identity, review and review.identity]).encode()).hexdigest()

@@ -23,6 +23,13 @@ def flip_and_shift(images: Tensor, flip: Tensor, dx: Tensor, dy: Tensor) -> Tens
     return _pick(images, ys[:, :, None], torch.where(flip[:, None], last - xs, xs)[:, None, :])
 
 
+def quarter_turns(images: Tensor, turns: Tensor) -> Tensor:
+    """Rotate anticlockwise by 0 to 3 right angles."""
+    turns = turns[:, None, None, None]
+    images = torch.where(turns >= 2, images.flip(1, 2), images)
+    return torch.where(turns % 2 == 1, images.rot90(1, (1, 2)), images).contiguous()
+
+
 def affine_coefficients(operation: str, level: int, side: int) -> list[int]:
     """The output-to-input map for a signed level, in Pillow's 16.16 fixed point so that the same pixels are picked."""
     amount = 0.03 * level

@@ -16,6 +16,7 @@ MAX_LEVEL = 9
 @dataclass(frozen=True, kw_only=True)
 class AugmentConfig:
     flip: bool = True
+    turn: bool = False  # the images have no up, so views are rotated by any right angle
     colour: bool = True  # off: strong views keep every pixel's colour and brightness
     cutout: bool = True
     shift: float = setting(0.125, 0, 0.5)  # the weak view's largest shift, as a share of the side
@@ -31,7 +32,7 @@ class Augmenter(nn.Module):
         super().__init__()
         self.config = config
         self.padding = min(int(side * config.shift), side - 1)
-        self.noise_width = 5 + 4 * config.operations
+        self.noise_width = 5 + 4 * config.operations + config.turn
         levels = range(-MAX_LEVEL, MAX_LEVEL + 1)
         affines = [[geometry.affine_coefficients(name, level, side) for level in levels] for name in OPERATIONS]
         lookups = [[tone.fixed_lookup(name, abs(level)) for level in levels] for name in OPERATIONS]
@@ -44,12 +45,14 @@ class Augmenter(nn.Module):
         self.allowed = nn.Buffer(torch.tensor([OPERATIONS.index(name) for name in allowed]))
 
     def weak(self, images: Tensor, noise: Tensor) -> Tensor:
+        if self.config.turn:
+            images = geometry.quarter_turns(images, _below(noise[:, self.noise_width - 1], 4))
         dx, dy = (_below(noise[:, 1:3], 2 * self.padding + 1) - self.padding).unbind(1)
         return geometry.flip_and_shift(images, noise[:, 0] < (0.5 if self.config.flip else 0), dx, dy)
 
     def strong(self, images: Tensor, noise: Tensor) -> Tensor:
         images = weak = self.weak(images, noise)
-        for first in range(5, self.noise_width, 4):
+        for first in range(5, 5 + 4 * self.config.operations, 4):
             which, applied, level, sign = noise[:, first : first + 4].unbind(1)
             operation = self.allowed[_below(which, len(self.allowed))] * (applied < self.config.chance)
             images = self.operate(images, operation, (1 + _below(level, MAX_LEVEL)) * torch.where(sign < 0.5, -1, 1))

@@ -8,9 +8,9 @@ import torch
 from tailwise.core.errors import UserError
 
 GPU_FLOPS = {"cuda": 8e12, "mps": 1.2e12}  # of a laptop's, guessed from data sheets
-# Of one core, by whether the work is in int8 and whether the processor has instructions for its fastest format.
-# Measured on AMD's Zen 3, which has none, and Zen 5.
-CORE_FLOPS = {(False, False): 70e9, (False, True): 150e9, (True, False): 135e9, (True, True): 370e9}
+# Of one core, in floating point and in int8: with no instructions for bfloat16 or int8, with ones that take two passes
+# over a 512-bit register, and with ones that take one. Measured on AMD's Zen 3, Zen 4 and Zen 5.
+CORE_FLOPS, CORE_INT8_OPS = (70e9, 110e9, 150e9), (135e9, 210e9, 370e9)
 CORE_SCALING = 0.85  # further cores share the memory and the cooling
 
 
@@ -45,12 +45,15 @@ def autocast(device: torch.device, dtype: torch.dtype) -> AbstractContextManager
     return torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16, cache_enabled=False)
 
 
-def nominal_flops(device: torch.device, *, int8: bool = False) -> float:
+def nominal_flops(device: torch.device, *, int8: bool = False, float32: bool = False) -> float:
     """Operations a second that plans assume of this kind of device. A timing would make the plan depend on the load."""
     if device.type != "cpu":
         return GPU_FLOPS[device.type]
-    is_fast = torch.cpu._is_vnni_supported() if int8 else compute_dtype(device) == torch.bfloat16
-    return CORE_FLOPS[int8, is_fast] * torch.get_num_threads() ** CORE_SCALING
+    is_fast = torch.cpu._is_vnni_supported() if int8 else compute_dtype(device) == torch.bfloat16 and not float32
+    # No flag says how wide the units are, but these came with the wide ones.
+    is_wide = any(torch.cpu.get_capabilities().get(name) for name in ("avx512_vp2intersect", "amx_tile"))
+    speeds = CORE_INT8_OPS if int8 else CORE_FLOPS
+    return speeds[is_fast * (1 + is_wide)] * torch.get_num_threads() ** CORE_SCALING
 
 
 @torch.no_grad()

@@ -7,3 +7,7 @@ class UserError(ValueError):
 
 class TrainingError(RuntimeError):
     """Training cannot go on. The command prints the message alone and exits with status 1."""
+
+
+class UnavailableWeights(UserError):
+    """A pretrained network is not on this machine, and could not be downloaded."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tailwise.core.errors import UserError
 
-MODES, RECIPES = ("probe", "tune", "scratch"), ("fast", "paper")
+MODES, RECIPES = ("auto", "probe", "tune", "scratch"), ("fast", "paper")
 IMAGE_SIZES = range(8, 1025)
 
 

@@ -4,6 +4,7 @@ import dataclasses
 import difflib
 import math
 import re
+import time
 import typing
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypeVar
@@ -60,6 +61,11 @@ def parse_duration(text: str | float) -> float:
     if seconds <= 0:
         raise UserError(f"Cannot read {text!r} as a time limit. Write it like 90s, 20m or 1h30m.")
     return seconds
+
+
+def deadline_of(time_limit: str | float | None) -> float:
+    """The `time.monotonic()` at which a limit that starts now runs out."""
+    return math.inf if time_limit is None else time.monotonic() + parse_duration(time_limit)
 
 
 def _split(assignment: str) -> tuple[str, str]:

@@ -34,6 +34,9 @@ class Decoded(NamedTuple):
     keys: np.ndarray  # content keys of the bytes that were decoded, which may be newer than the catalog's
 
 
+Decoder = Callable[[Catalog, int, int, Decoding], Iterator[Decoded]]  # as `decode_batches`
+
+
 def decode_image(data: bytes, size: int, decoding: Decoding = EMPTY) -> np.ndarray:
     """The whole upright frame as uint8 [size, size, 3], or UnreadableImage with the reason."""
     with as_unreadable():

@@ -10,19 +10,21 @@ from tailwise.core.errors import UserError
 from tailwise.core.files import cache_dir, scratch_file
 from tailwise.core.progress import progress
 from tailwise.data.dataset import Dataset
-from tailwise.data.decode import decode_batches
+from tailwise.data.decode import Decoder, decode_batches
 
 MEMORY_BYTES = 2**30  # a larger store is mapped from a file
 
 
-def decode_dataset(dataset: Dataset, size: int) -> tuple[Dataset, np.ndarray, np.ndarray | None]:
+def decode_dataset(
+    dataset: Dataset, size: int, decode: Decoder = decode_batches
+) -> tuple[Dataset, np.ndarray, np.ndarray | None]:
     """The dataset without its damaged images, the pixels of its labeled and then pool rows, and those of `val`."""
     images = dataset.images
     needed = len(images) * size * size * 3
     damaged: dict[int, str] = {}
     store = io.BytesIO() if needed <= MEMORY_BYTES else _large_file(needed)
     with progress("Decoding", len(images)) as bar:
-        for batch in decode_batches(images, size, 256, dataset.decoding):
+        for batch in decode(images, size, 256, dataset.decoding):
             rows, pixels, errors = batch.rows, batch.pixels, batch.errors
             damaged.update((int(row), error) for row, error in zip(rows, errors, strict=True) if error)
             # Written, not mapped: on a full disk a write raises an error, where a mapping kills the process.

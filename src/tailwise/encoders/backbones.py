@@ -11,7 +11,7 @@ from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from safetensors import SafetensorError
 from torch import Tensor
 
-from tailwise.core.errors import UserError
+from tailwise.core.errors import UnavailableWeights, UserError
 from tailwise.core.files import read_json, user_path
 from tailwise.encoders.pretrained import Pretrained, without_timm
 
@@ -160,7 +160,7 @@ def _fetch(repository: str, file: str) -> Path:
 
 
 def _unavailable(name: str, address: str) -> UserError:
-    return UserError(
+    return UnavailableWeights(
         f"The weights of {name} are not on this machine and could not be downloaded. Connect to the network once; "
         f"or fetch {address} elsewhere and pass it with --model FILE; or use --mode scratch, which needs no weights."
     )

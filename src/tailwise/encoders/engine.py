@@ -1,5 +1,6 @@
 """The fastest way to run a pretrained encoder on a device."""
 
+import copy
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tailwise.core.devices import autocast, compute_dtype, inference_batch
+from tailwise.core.devices import autocast, compute_dtype, inference_batch, memory_format
+from tailwise.encoders.convnet import ConvNet
 from tailwise.encoders.int8 import int8_available
 from tailwise.encoders.int8_transformer import Int8Transformer
 from tailwise.encoders.pretrained import Pretrained
@@ -28,23 +30,24 @@ class InferenceEngine:
         self.int8 = wanted and int8_available() and isinstance(encoder.model, Transformer)
         self.dtype = torch.float32 if self.int8 else compute_dtype(device)
         self.name = "int8" if self.int8 else str(self.dtype).removeprefix("torch.")
-        self.lanes = (
-            min(torch.get_num_threads(), _MAX_LANES) if self.int8 and torch.backends.openmp.is_available() else 1
-        )
+        self.convnet = encoder.model if isinstance(encoder.model, ConvNet) else None
+        has_lanes = device.type == "cpu" and (self.int8 or self.convnet) and torch.backends.openmp.is_available()
+        self.lanes = min(torch.get_num_threads(), _MAX_LANES) if has_lanes else 1
         pieces = 1 if device.type == "cuda" else 4 * min(torch.get_num_threads(), _MAX_LANES)
-        self.batch_size = min(256, pieces * inference_batch(device, 3 * encoder.size**2))
+        side = self.convnet.side if self.convnet else encoder.size
+        self.batch_size = min(256, pieces * inference_batch(device, 3 * side**2))
         # Smaller batches take other kernels, whose rounding would reach the cache, and through it later models.
         on_one_thread = device.type == "cpu" and torch.get_num_threads() == 1 and self.batch_size >= _ONEDNN_BATCH
-        self._least_batch = 1 if self.int8 else _ONEDNN_BATCH if on_one_thread else 2
+        self._least_batch = 1 if self.int8 else _ONEDNN_BATCH if on_one_thread or self.convnet else 2
         self.mean, self.std = (255 * torch.tensor(values, device=device) for values in (encoder.mean, encoder.std))
 
     @cached_property
     def _forward(self) -> Callable[[Tensor], Tensor]:
+        if self.convnet:  # cast once, as its weights are large beside its images
+            return copy.deepcopy(self.convnet).to(self.dtype).to(memory_format=memory_format(self.device))
         return Int8Transformer(self.encoder) if self.int8 else self.encoder
 
     def __call__(self, pixels: np.ndarray) -> Tensor:
-        if 0 < len(pixels) < self._least_batch:
-            return self(np.resize(pixels, (self._least_batch, *pixels.shape[1:])))[: len(pixels)]
         forward, lanes = self._forward, min(self.lanes, len(pixels))
         if lanes < 2:
             return self._run(forward, pixels)
@@ -58,6 +61,9 @@ class InferenceEngine:
 
     @torch.inference_mode()
     def _run(self, forward: Callable[[Tensor], Tensor], pixels: np.ndarray) -> Tensor:
+        if 0 < len(pixels) < self._least_batch:
+            return self._run(forward, np.resize(pixels, (self._least_batch, *pixels.shape[1:])))[: len(pixels)]
+        pixels = self.convnet.shrink(pixels) if self.convnet else pixels
         # Not as ImageEncoder rounds it: int8 would magnify the difference, and saved models would change their labels.
         images = torch.from_numpy(pixels).to(self.device).float().sub_(self.mean).div_(self.std).permute(0, 3, 1, 2)
         with autocast(self.device, self.dtype):

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from tailwise.core.errors import UserError
 from tailwise.core.progress import log
+from tailwise.encoders.convnet import ConvNet
 from tailwise.encoders.transformer import Shape, Transformer
 
 SMALL, BASE = "vit_small_patch14_dinov2.lvd142m", "vit_base_patch14_dinov2.lvd142m"  # the default backbones
@@ -31,6 +32,9 @@ class Pretrained(nn.Module):
         self.eval()
         if isinstance(self.model, Transformer):
             self.two_tokens, self.width = True, 2 * self.model.shape.width
+            return
+        if isinstance(self.model, ConvNet):
+            self.two_tokens, self.width = False, self.model.width
             return
         from timm.models import VisionTransformer
 
@@ -87,6 +91,8 @@ def without_timm(encoder: Pretrained) -> Pretrained:
 def _rebuild(spec: Mapping[str, Any]) -> nn.Module:
     if "transformer" in spec:
         return Transformer(Shape(**spec["transformer"]))
+    if "convnet" in spec:
+        return ConvNet.from_layout(spec["convnet"])
     import timm
 
     # A spec comes from a file that anyone may have written: it names a built-in model and cannot ask for a download.

@@ -47,19 +47,21 @@ class Assessment:
 def assess(candidate: Candidate) -> Assessment:
     assert candidate.predictor is not None
     features, head = candidate.features(), candidate.head
-    validation = HeldOut.none(features.labels)
+    added_pool, added_val = candidate.added_logits or (0, 0)
+    validation, pool_logits = HeldOut.none(features.labels), head.logits(features.pool) + added_pool
     if len(features.val):
         labels = labels_of(features.images, val=True)
-        validation = HeldOut(head.logits(features.val), labels, np.arange(len(labels)), "validation")
-    new = features.pool[fixed_sample(len(features.pool), NEW_IMAGES * candidate.encoder_saw_labels)]
-    temperature, errors = calibrate(candidate.held_out, validation, head.logits(new))
+        validation = HeldOut(head.logits(features.val) + added_val, labels, np.arange(len(labels)), "validation")
+    sample = fixed_sample(len(features.pool), NEW_IMAGES)
+    temperature, errors = calibrate(candidate.held_out, validation, pool_logits[sample])
+    new = features.pool[sample if candidate.encoder_saw_labels else sample[:0]]
     detector = OutlierDetector.fit(features.labeled, features.labels, features.val, new, candidate.foreign_share)
     tested, pool, posteriors = validation if len(validation.iid()) else candidate.held_out, None, None
     if len(features.pool):
         counter = SetCounter(
             errors, features.labels, None if candidate.encoder_saw_labels else features.labeled, detector
         )
-        pool = _pool(features, head.logits(features.pool) / temperature, counter)
+        pool = _pool(features, pool_logits / temperature, counter)
         posteriors = pool.posteriors if tested.source == "cross-validation" and not pool.counts.shifted else None
     accuracy = measure_accuracy(tested, features.labels, posteriors)
     if accuracy and pool and pool.counts.shifted and tested.source != "validation":  # unlike images may all go wrong

@@ -89,7 +89,7 @@ def choose_embedding(
     ladder = [
         (model or name, size or pixels)
         for name, pixels in LADDER
-        if (options.time_limit or pixels >= SMALLEST_USUAL) and (options.mode == "probe" or name == SMALL)
+        if (options.time_limit or pixels >= SMALLEST_USUAL) and (options.mode != "tune" or name == SMALL)
     ]
     backbone, encoder = model and find_backbone(model), None
     if backbone and (size or "dinov2" not in backbone.architecture):

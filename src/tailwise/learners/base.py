@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -33,6 +33,11 @@ class Data:
     def __post_init__(self) -> None:
         if not len(self.pool_rows):
             object.__setattr__(self, "pool_rows", np.arange(len(self.pool)))
+
+    def with_pool(self, places: np.ndarray) -> "Data":
+        """The same data with only these rows of its pool."""
+        items = self.items[np.r_[: len(self.labels), len(self.labels) + places]]
+        return replace(self, items=items, pool_rows=self.pool_rows[places])
 
     @property
     def labeled(self) -> np.ndarray:
@@ -73,6 +78,7 @@ class Candidate:
     head: Head
     held_out: HeldOut
     features: Callable[[], Data]  # what the head reads; a function, as it may take a pass over the images
+    added_logits: tuple[np.ndarray, np.ndarray] | None = None  # a second model's, for the pool and validation images
     predictor: Predictor | None = None  # none on a caller's own features
     uses_pool: bool = False
     requested: bool = False  # asked for by name, and so kept even where another is better

@@ -72,5 +72,10 @@ def plan_embedding(
     return chosen, min(workload.pool, pool_images or min(max(room, LEAST_POOL), pool_limit(workload.classes)))
 
 
+def usable_seconds(time_limit: float, reserved: float) -> float:
+    """Less a margin, and the time to load the backbone."""
+    return max(0.9 * (time_limit - reserved) - 5, 1e-3)
+
+
 def roughly(seconds: float) -> str:
     return f"{5 * math.ceil(seconds / 5)} seconds" if seconds < 90 else f"{round(seconds / 60)} minutes"

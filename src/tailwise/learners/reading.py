@@ -8,6 +8,7 @@ import numpy as np
 from tailwise.core.progress import log
 from tailwise.data.catalog import Catalog
 from tailwise.data.dataset import Dataset
+from tailwise.data.decode import Decoder, decode_batches
 from tailwise.data.store import decode_dataset
 from tailwise.learners.base import Data
 from tailwise.sources.embed import Embedder
@@ -23,8 +24,8 @@ def labels_of(dataset: Dataset, *, val: bool = False) -> Labels:
     return Labels.of(classes, catalog.group_numbers(), np.array(catalog.active), len(dataset.classes))
 
 
-def read_pixels(dataset: Dataset, size: int) -> Data:
-    dataset, items, val = decode_dataset(dataset, size)
+def read_pixels(dataset: Dataset, size: int, decode: Decoder = decode_batches) -> Data:
+    dataset, items, val = decode_dataset(dataset, size, decode)
     return Data(items, labels_of(dataset), items[:0] if val is None else val, dataset)
 
 

@@ -54,7 +54,7 @@ def select_candidate(candidates: list[Candidate], bursts: Bursts, *, cross_valid
     best, comparison, sentences = candidates[-1], None, []
     if cross_validated and (rivals := [each for each in others if each.held_out.source == baseline.held_out.source]):
         comparison = compare(baseline.held_out, rivals[-1].held_out)
-        sentences.append(_verdict(comparison, rivals[-1]))
+        sentences.append(_verdict(comparison, rivals[-1], "saved" if rivals[-1] is best else "frozen"))
         if rivals[-1] is not best:
             sentences.append("That was measured before tuning.")
         if not (best.requested or comparison.prefers_pool):
@@ -63,7 +63,7 @@ def select_candidate(candidates: list[Candidate], bursts: Bursts, *, cross_valid
     return Selection(candidates, best, comparison, bursts, " ".join(sentences))
 
 
-def _verdict(comparison: Comparison, rival: Candidate) -> str:
+def _verdict(comparison: Comparison, rival: Candidate, which: str) -> str:
     alone, together, margin = comparison.labels_only, comparison.with_pool, comparison.margin
     subject = "the pool"
     if rival.requested:
@@ -88,6 +88,6 @@ def _verdict(comparison: Comparison, rival: Candidate) -> str:
         return f"{finding}. The saved model is {rival.method}'s, as asked.{advice}"
     if comparison.prefers_pool:
         reason = ", as the labels alone were not clearly better" if together < alone else ""
-        return f"{finding}. The saved model uses the pool{reason}."
+        return f"{finding}. The {which} model uses the pool{reason}."
     reason = ", which gave better probabilities" if together > alone else ""
-    return f"{finding}. The saved model uses the labels alone{reason}."
+    return f"{finding}. The {which} model uses the labels alone{reason}."

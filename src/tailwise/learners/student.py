@@ -26,7 +26,7 @@ class Oversampling(Part):
     name = "oversampling"
 
     def enter(self, run: Run) -> None:
-        rows = _repeats(run.labels, self.config.balance)
+        rows = balanced_repeats(run.labels, self.config.balance)
         run.set_labeled(rows, run.labels[rows])
 
 
@@ -36,14 +36,14 @@ class Student(SelfTraining):
     def __init__(self, config: StudentConfig, task: Task) -> None:
         super().__init__(config, task)
         self.allocate(len(config.targets))
-        drawn = _repeats(config.targets.argmax(1), config.balance)
+        drawn = balanced_repeats(config.targets.argmax(1), config.balance)
         self.rows = self.teach(torch.arange(task.num_labeled, task.num_rows), config.targets, drawn)
 
     def enter(self, run: Run) -> None:
         run.set_pool(self.rows)
 
 
-def _repeats(labels: Tensor, balance: float) -> Tensor:
+def balanced_repeats(labels: Tensor, balance: float) -> Tensor:
     """Every row, those of small classes several times."""
     counts = torch.bincount(labels)
     return torch.repeat_interleave(((counts.max() / counts[labels]) ** balance).round().long())

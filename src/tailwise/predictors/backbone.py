@@ -28,8 +28,8 @@ class BackbonePredictor(Predictor):
         return Pretrained(architecture)
 
     def encode(self, catalog: Catalog) -> Iterator[tuple[np.ndarray, np.ndarray, list[str]]]:
-        return self._embedder.stream(catalog)
+        return self.embedder.stream(catalog)
 
     @cached_property
-    def _embedder(self) -> Embedder:
+    def embedder(self) -> Embedder:
         return Embedder(self.network.encoder.body, self.device, self.decoding)

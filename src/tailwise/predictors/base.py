@@ -1,7 +1,7 @@
 """The interface of every saved model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -41,6 +41,12 @@ class Scores(NamedTuple):
     outlier_scores: np.ndarray  # above 1 for an image unlike anything labeled
     errors: list[str]
 
+    @classmethod
+    def concat(cls, parts: Sequence["Scores"]) -> "Scores":
+        *arrays, errors = zip(*parts, strict=True)
+        rows, features, logits, outlier_scores = map(np.concatenate, arrays)
+        return cls(rows, features, logits, outlier_scores, [error for part in errors for error in part])
+
 
 @dataclass(eq=False)
 class Predictor(ABC):
@@ -69,8 +75,16 @@ class Predictor(ABC):
     def encode(self, catalog: Catalog) -> Iterator[tuple[np.ndarray, np.ndarray, list[str]]]:
         """Rows, features and errors, a batch at a time."""
 
-    def scores(self, catalog: Catalog) -> Iterator[Scores]:
-        """Every row in order, a batch at a time."""
+    def module(self) -> nn.Module:
+        """The whole model, from uint8 pixels to logits before calibration."""
+        return self.network
+
+    def thorough(self) -> "Predictor":
+        """The same model, with every image going through all of it."""
+        return self
+
+    def scores(self, catalog: Catalog, sample: int = 0) -> Iterator[Scores]:
+        """Every row in order, a batch at a time. A cascade gives the features of only a random `sample` or so."""
         for rows, features, errors in self.encode(catalog):
             logits = self.network.head(torch.from_numpy(features).to(self.device)) / self.temperature
             outlier_scores = self.detector.scores(features) if self.detector else np.zeros(len(rows), np.float32)

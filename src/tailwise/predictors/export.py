@@ -41,7 +41,7 @@ def export_onnx(predictor: Predictor, pixels: np.ndarray, output: Output) -> flo
     import onnx
     import onnxruntime
 
-    module = _Probabilities(copy.deepcopy(predictor.network), predictor.temperature).cpu().float().eval()
+    module = _Probabilities(copy.deepcopy(predictor.module()), predictor.temperature).cpu().float().eval()
     model = _convert(module, torch.from_numpy(pixels[[0, -1]]))
     size = pixels.shape[1]
     about = {"format_version": VERSION, "classes": json.dumps(predictor.classes), "image_size": size}

@@ -1,5 +1,7 @@
 """One pass of a predictor over a set of images, kept in memory or on disk."""
 
+import math
+import time
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,13 +42,21 @@ class ScoredImages:
 
 
 def score_images(
-    predictor: Predictor, catalog: Catalog, *, keep_logits: bool = False, keep_features: bool = False
+    predictor: Predictor,
+    catalog: Catalog,
+    *,
+    keep_logits: bool = False,
+    keep_features: bool = False,
+    sample: int = 0,
+    deadline: float = math.inf,
 ) -> ScoredImages:
+    """Of every row, or of the first ones if `time.monotonic()` passes the deadline. `sample` is that of `scores`."""
+    predictor = predictor.thorough() if keep_features else predictor
     logits = _array(len(catalog), len(predictor.classes) * keep_logits)
     features = _array(len(catalog), predictor.network.head.in_features * keep_features)
     summaries, errors = [], []
     with progress("Looking at the images", len(catalog)) as bar:
-        for batch in predictor.scores(catalog):
+        for batch in predictor.scores(catalog, sample):
             summaries.append(ImageSummaries.of(batch.features, batch.logits, batch.outlier_scores))
             logits[batch.rows], features[batch.rows] = (
                 batch.logits[:, : logits.shape[1]],
@@ -54,11 +64,15 @@ def score_images(
             )
             errors += batch.errors
             bar.update(len(batch.rows))
+            if time.monotonic() > deadline and not all(errors):
+                break
     if all(errors):
         raise UserError(f"None of the images can be read. The first is {catalog.where(0)}: {errors[0]}.")
     unreadable = {catalog.where(row): error for row, error in enumerate(errors) if error}
     readable = np.flatnonzero([not error for error in errors])
-    return ScoredImages(ImageSummaries.concat(summaries), logits, features, readable, unreadable)
+    return ScoredImages(
+        ImageSummaries.concat(summaries), logits[: len(errors)], features[: len(errors)], readable, unreadable
+    )
 
 
 def _array(rows: int, columns: int) -> np.ndarray:

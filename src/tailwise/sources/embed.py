@@ -13,7 +13,7 @@ import torch
 from tailwise.core import ranks
 from tailwise.core.progress import progress
 from tailwise.data.catalog import Catalog
-from tailwise.data.decode import content_keys, decode_batches
+from tailwise.data.decode import Decoder, content_keys, decode_batches
 from tailwise.data.decoding import EMPTY, Decoding
 from tailwise.data.pixels import DECODING_VERSION
 from tailwise.encoders.engine import InferenceEngine
@@ -34,6 +34,7 @@ class Embedder:
     def __init__(self, encoder: Pretrained, device: torch.device, decoding: Decoding = EMPTY) -> None:
         self.encoder, self.device, self.decoding = encoder, device, decoding
         self.engine = InferenceEngine(encoder, device)
+        self.decode: Decoder = decode_batches
         self.computed = 0  # images that were not in the cache
 
     @cached_property
@@ -89,7 +90,7 @@ class Embedder:
                 unsaved.clear()
 
         try:
-            for batch in decode_batches(window.take(missing), self.encoder.size, self.engine.batch_size, self.decoding):
+            for batch in self.decode(window.take(missing), self.encoder.size, self.engine.batch_size, self.decoding):
                 rows = missing[batch.rows]
                 keys[rows] = batch.keys  # a file may have been replaced since it was looked up
                 fresh = self.engine(batch.pixels).half().numpy()

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from tailwise.augment.camera import CameraAugmenter
 from tailwise.augment.views import AugmentConfig, Augmenter
 from tailwise.encoders.image import channel_statistics
 from tailwise.sources.base import Source
@@ -12,9 +13,15 @@ PREVIEWS = 8
 
 
 class PixelSource(Source):
-    def __init__(self, store: np.ndarray, device: torch.device, config: AugmentConfig | None = None) -> None:
+    def __init__(
+        self,
+        store: np.ndarray,
+        device: torch.device,
+        config: AugmentConfig | None = None,
+        kind: type[Augmenter | CameraAugmenter] = Augmenter,
+    ) -> None:
         super().__init__(store, device)
-        self.augmenter = Augmenter(store.shape[1], config or AugmentConfig()).to(device)
+        self.augmenter = kind(store.shape[1], config or AugmentConfig()).to(device)
         self.noise_width, self.flips = self.augmenter.noise_width, self.augmenter.config.flip
         mean, std = channel_statistics(store)  # CDMAD's blank image is all ones after normalisation
         colour = torch.tensor((255 * (mean + std)).clip(0, 255).round().astype(np.uint8), device=device)
@@ -32,4 +39,4 @@ class PixelSource(Source):
         images = self.fetch(random.choice(len(self), min(PREVIEWS, len(self)), replace=False))
         noise = torch.from_numpy(random.random((len(images), self.noise_width), np.float32)).to(self.device)
         views = {"original": images, "weak": self.weak(images, noise), "strong": self.strong(images, noise)}
-        return {name: view.cpu().numpy() for name, view in views.items()}
+        return {name: view.byte().cpu().numpy() for name, view in views.items()}

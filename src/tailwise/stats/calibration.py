@@ -46,6 +46,7 @@ def fit_calibration(
     usual: tuple[float, ...] = (1.0,),
     *,
     scale_spread: float = TEMPERATURE_SPREAD,
+    head_spread: float = HEAD_SPREAD,
     trained_counts: np.ndarray | None = None,
     tau_spread: float = 0.0,
     bias_spread: float = 0.0,
@@ -58,7 +59,7 @@ def fit_calibration(
     also gets a shift of its own. `class_weights` are those of `Labels.weights`.
     """
     log_counts = torch.zeros(labels.num_classes) if trained_counts is None else torch.tensor(trained_counts).log()
-    own_spread = HEAD_SPREAD if len(usual) > 1 else 0.0
+    own_spread = head_spread if len(usual) > 1 else 0.0
 
     def calibration(point: Tensor) -> Calibration:
         """`point` is in standard deviations of the priors."""

@@ -24,10 +24,11 @@ class Comparison:
 
 def compare(labels_only: HeldOut, with_pool: HeldOut) -> Comparison:
     """Accuracy moves in whole images of the rarest classes, too coarsely to choose by, so the Brier score decides."""
+    if not len(labels_only.iid()):  # labels that were picked measure nothing, but can still choose
+        prefers_pool = bool(len(labels_only)) and compare(labels_only.as_iid(), with_pool.as_iid()).prefers_pool
+        return Comparison(np.nan, np.nan, np.nan, prefers_pool)
     labels_only, with_pool = labels_only.iid(), with_pool.iid()
     labels = labels_only.labels
-    if not len(labels):
-        return Comparison(np.nan, np.nan, np.nan, prefers_pool=False)
     briers = [np.square(softmax(each.logits) - labels.one_hot()).sum(1) for each in (labels_only, with_pool)]
     lead, error = _mean_and_error(briers[1] - briers[0], labels.weights(), labels.groups)
     prefers_pool = lead <= DOUBT * error

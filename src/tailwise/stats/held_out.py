@@ -38,6 +38,10 @@ class HeldOut:
         """The rows to measure with. Actively sampled ones were picked for being hard, and would understate accuracy."""
         return self.take(~self.labels.active)
 
+    def as_iid(self) -> "HeldOut":
+        """All rows, however they were picked. They serve to choose between models, and never to state a figure."""
+        return replace(self, labels=replace(self.labels, active=np.zeros(len(self), bool)))
+
     def cooled(self, temperature: float) -> "HeldOut":
         return replace(self, logits=self.logits / np.float32(temperature))
 

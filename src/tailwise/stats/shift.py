@@ -48,6 +48,7 @@ class ShiftTest:
 
     def shift(self, sketches: np.ndarray, found: Prevalence) -> float:
         """How far the mean is from any mixture, over the spread within a class. Zero if sampling explains it."""
+        sketches = sketches[~np.isnan(sketches[:, 0])]  # a cascade has the features of a random sample only
         if not self.usable or len(sketches) < LEAST_IMAGES:
             return 0.0
         centre = found.share @ self.means

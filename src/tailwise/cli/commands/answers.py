@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from tailwise.cli.shared import Columns, Device, Force, ImageFolder, Images, Run, open_model
 from tailwise.core.files import user_path
+from tailwise.core.settings import deadline_of
 from tailwise.data.reading import with_options
 
 Audits = Annotated[
@@ -72,6 +73,7 @@ def predict(
     sort_into: Annotated[
         Path | None, Option(metavar="FOLDER", help="Also link or copy the images into a folder for each class.")
     ] = None,
+    thorough: Annotated[bool, Option("--thorough", help="Send every image through the whole model. Slower.")] = False,
     strict: Annotated[bool, Option("--strict", help="Stop at an unreadable image.")] = False,
     force: Force = False,
     device: Device = "auto",
@@ -89,6 +91,7 @@ def predict(
         top=top,
         format=format,
         sort_into=sort_into,
+        thorough=thorough,
         strict=strict,
         force=force,
     )
@@ -105,16 +108,20 @@ def count(
         Option(metavar="KEY", help="Count apart by folder, folder:DEPTH, day, month, year or a column. It may repeat."),
     ] = None,
     unit: Annotated[Literal["image", "burst"], Option(help="burst: count visits, not frames.")] = "image",
+    time_limit: Annotated[str | None, Option(help="Such as 1m. Count a random sample, with wider intervals.")] = None,
     audit: Audits = None,
     force: Force = False,
     device: Device = "auto",
 ) -> None:
     """Estimate each class's share of the images, with 95% intervals."""
+    deadline = deadline_of(time_limit)
     model = open_model(run, device, source, *(audit or ()))
     from tailwise.api.count import count_images  # not the model's method, whose DataFrame would import pandas
 
     inputs = with_options(source, images, columns)
-    count_images(model.saved, inputs, by, user_path(out), unit=unit, audit=audit or None, force=force)
+    count_images(
+        model.saved, inputs, by, user_path(out), unit=unit, audit=audit or None, deadline=deadline, force=force
+    )
 
 
 def audit(

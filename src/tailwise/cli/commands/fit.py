@@ -52,7 +52,8 @@ def fit(
     mode: Annotated[
         str | None,
         Option(
-            help="probe (default): heads on a frozen pretrained backbone. tune: adapt it too. scratch: no backbone."
+            help="auto (default): a frozen pretrained backbone, blended with a small tuned network. "
+            "probe: the first alone. tune: adapt the backbone. scratch: no backbone."
         ),
     ] = None,
     method: Annotated[str | None, Option(help="Such as acr or fixmatch+daso+la: see `tailwise methods`.")] = None,

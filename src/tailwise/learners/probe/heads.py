@@ -36,6 +36,9 @@ class Head:
     def logits(self, features: np.ndarray) -> np.ndarray:
         return np.asarray(features, np.float32) @ self.weight.T + self.bias
 
+    def scaled(self, factor: float) -> "Head":
+        return Head(factor * self.weight, factor * self.bias)
+
     def layer(self) -> nn.Linear:
         layer = nn.Linear(self.weight.shape[1], len(self.weight), device="meta")
         layer.weight, layer.bias = nn.Parameter(torch.tensor(self.weight)), nn.Parameter(torch.tensor(self.bias))

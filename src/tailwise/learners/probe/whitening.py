@@ -21,7 +21,7 @@ class Whitening:
     basis: Tensor
 
     @classmethod
-    def fit(cls, sample: np.ndarray, classes: int) -> "Whitening":
+    def fit(cls, sample: np.ndarray, classes: int, strength: float = STRENGTH) -> "Whitening":
         """The sample's leading principal axes, the largest last."""
         centred = torch.tensor(sample, dtype=torch.float32)
         centred -= (centre := centred.mean(0))
@@ -35,7 +35,7 @@ class Whitening:
         else:
             variances, axes = eigh(centred.T @ centred / len(sample))
         variances, axes = variances[-width:].clamp_min(0), axes[:, -width:]
-        gains = (variances + 0.1 * variances.mean() + 1e-12) ** (-STRENGTH / 2)
+        gains = (variances + 0.1 * variances.mean() + 1e-12) ** (-strength / 2)
         gains *= LENGTH / (variances @ gains.square()).sqrt().clamp_min(1e-6)
         return cls(centre, axes * gains / unit)
 

@@ -1,10 +1,14 @@
 import json
 
+import numpy as np
 import pytest
 from pictures import arrows, encoded, put
 from tiny_backbone import tiny_backbone
 
 import tailwise
+from tailwise.data.catalog import Catalog
+from tailwise.data.dataset import gather
+from tailwise.learners.invariances import find_invariances
 
 
 def write_arrows(folder, counts, seed):
@@ -33,3 +37,12 @@ def test_the_labels_decide_unless_the_user_or_the_papers_recipe_does(tmp_path, d
     options = {"model": tiny_backbone(tmp_path / "vit"), "img_size": 28, "steps": 2} | options
     tailwise.fit(labeled, out=tmp_path / "run", **options)
     assert json.loads((tmp_path / "run" / "run.json").read_text())["settings"]["augment.flip"] == flips
+
+
+@pytest.mark.parametrize(("by_brightness", "colour"), [(True, False), (False, True)])
+def test_light_is_left_alone_where_it_is_the_class(by_brightness, colour):
+    pixels, directions = arrows({90: 40, 270: 40}, 0)
+    shades = np.arange(80) % 4
+    pixels = (pixels * 0.1 + 110 + 20 * shades[:, None, None, None]).astype(np.uint8)
+    dataset = gather(Catalog.from_memory(list(pixels), shades if by_brightness else directions), None, None)
+    assert find_invariances(dataset, ["colour"]) == {"colour": colour}

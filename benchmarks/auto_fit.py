@@ -1,0 +1,107 @@
+"""The default fit on the nine sets with shuffled pools, through the command, beside what it replaces.
+
+    python benchmarks/auto_fit.py results.jsonl --sets signs fish --seeds 20 21    # goes on where it stopped
+
+The arms are the default, the same without the pool for equal work, `--mode probe`, a plain timm script that gets the
+default's time, and with `--released SRC` the default of another checkout. `--small` holds the backbone at DINOv2 small
+and 168 pixels, and the work at what two cores are given, so that cached embeddings serve and one core is enough.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import pandas
+from field import count_scores
+from field_tasks import SETS, write_task
+
+from tailwise.encoders.pretrained import SMALL
+from tailwise.learners.coteaching import WARM_SHARE
+from tailwise.learners.small_network import NETWORK_RECIPE
+
+SMALL_OPTIONS, SMALL_STEPS = ["--model", SMALL, "--img-size", "168", "--set", "probe.pool=3000"], 700
+KEYS = ["set", "seed", "arm"]
+
+
+def python(*arguments: object, source: Path | None = None) -> str:
+    environment = os.environ | ({"PYTHONPATH": str(source)} if source else {})
+    done = subprocess.run([sys.executable, *map(str, arguments)], env=environment, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return done.stdout
+
+
+def measure(arm: str, task: Path, truth: pandas.Series, default: dict, args: argparse.Namespace) -> dict[str, float]:
+    """`default` is the row of the first arm."""
+    if arm == "timm":
+        return {"accuracy": float(python(Path(__file__).with_name("timm_script.py"), task, default["seconds"]))}
+    run, source = task / arm, args.released if arm == "released" else None
+
+    def tailwise(*arguments: object) -> str:
+        return python("-m", "tailwise", *arguments, source=source)
+
+    pool, batch = ["--unlabeled", task / "pool"], NETWORK_RECIPE.labeled_batch
+    equal_work = round(batch + (1 - WARM_SHARE) * NETWORK_RECIPE.pool_batch)
+    options = {
+        "default": [*pool, *["--steps", SMALL_STEPS] * args.small],
+        "no pool": ["--steps", default.get("steps"), "--set", f"train.labeled_batch={equal_work}"],
+        "probe": [*pool, "--mode", "probe"],
+        "released": pool,
+    }[arm]
+    start = time.monotonic()
+    tailwise("fit", task / "labeled", "--out", run, *options, *SMALL_OPTIONS * args.small)
+    row = {"seconds": time.monotonic() - start}
+    row["accuracy"] = json.loads(tailwise("eval", run, task / "test", "--json"))["balanced_accuracy"]
+    if arm != "default":
+        return row
+    stated, record = json.loads(tailwise("report", run, "--json")), json.loads((run / "run.json").read_text())
+    tailwise("count", run, task / "pool", "--out", task / "counts.csv")
+    tailwise("predict", run, task / "test", "--out", task / "thorough.csv", "--thorough")
+    counts, predicted = (
+        pandas.read_csv(task / name, dtype={"class": str, "label": str}) for name in ("counts.csv", "thorough.csv")
+    )
+    classes = predicted["path"].str.split("/").str[1]
+    row["thorough"] = (predicted["label"] == classes).groupby(classes).mean().mean()
+    row |= {f"count {name}": value for name, value in count_scores(counts, truth, classes.unique()).items()}
+    row |= {f"stated {name}": value for name, value in stated["balanced_accuracy"].items()}
+    answered = record["summary"].get("answered by the small network alone", "0%")
+    return row | {"steps": record["plan"]["steps"], "answered": int(answered.partition("%")[0]) / 100}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("results", type=Path)
+    parser.add_argument("--data", type=Path, default=Path("../shared/data"))
+    parser.add_argument("--sets", nargs="+", default=SETS)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[20])
+    parser.add_argument("--arms", nargs="+", default=["no pool", "probe", "timm"], help="beside the default")
+    parser.add_argument("--released", type=Path)
+    parser.add_argument("--small", action="store_true")
+    parser.add_argument("--keep", type=Path, help="a folder for the default's runs, for cascade_speed.py")
+    args = parser.parse_args()
+    args.results.touch()
+    done = {tuple(row[key] for key in KEYS): row for row in map(json.loads, args.results.read_text().splitlines())}
+    for name, seed in ((name, seed) for seed in args.seeds for name in args.sets):
+        with tempfile.TemporaryDirectory() as folder:
+            truth = write_task(args.data, name, Path(folder), seed, unknown=False)
+            for arm in ["default", *args.arms, *["released"] * bool(args.released)]:
+                if (key := (name, seed, arm)) not in done:
+                    row = measure(arm, Path(folder), truth, done.get((name, seed, "default"), {}), args)
+                    done[key] = dict(zip(KEYS, key, strict=True)) | row
+                    with args.results.open("a") as file:
+                        print(json.dumps(done[key], default=float), file=file)
+                    if args.keep and arm == "default":
+                        shutil.copytree(Path(folder) / arm, args.keep / f"{name}-{seed}")
+    rows = pandas.read_json(args.results, lines=True)
+    print(rows.pivot_table("accuracy", "set", "arm", sort=False).round(3).to_string(), end="\n\n")
+    print(rows[rows["arm"] == "default"].drop(columns="arm").round(3).to_string(index=False))
+
+
+if __name__ == "__main__":
+    main()

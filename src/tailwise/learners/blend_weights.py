@@ -1,0 +1,82 @@
+"""Weighing the small network against the frozen head, by short runs that each leave a fold of the labels out."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from tailwise.core.progress import log
+from tailwise.learners.base import Budget
+from tailwise.learners.probe.heads import Head
+from tailwise.learners.small_network import SmallNetwork, labels_only_parts
+from tailwise.learners.training import Training
+from tailwise.stats.calibration import fit_calibration
+from tailwise.stats.held_out import HeldOut
+from tailwise.stats.splits import Labels, Split
+from tailwise.training.trainer import Trainer
+
+TRIAL_FOLDS, TRIAL_BATCH = 3, 32
+LEAST_TESTED = 10  # labels; fewer cannot weigh two models
+HOPELESS = 0.4  # of the frozen head's recall: a network under it neither lifts that head nor can stand in for it
+USUAL_WEIGHTS, WEIGHT_SPREAD, TAU_SPREAD = (0.7, 0.6), 0.8, 0.1  # of the frozen head and the network
+LEAST_EFFORT = 0.25  # of the saved network's training; the stated accuracy's correction is not known for less
+
+
+@dataclass(frozen=True)
+class BlendWeights:
+    frozen: float
+    network: float
+    offset: np.ndarray  # a logit adjustment
+    held_out: HeldOut  # the blend's
+    last_trial: Trainer
+    recalls: tuple[float, float]  # of the frozen head and of the trials
+
+
+def weigh(
+    network: SmallNetwork, training: Training, pixels: np.ndarray, labels: Labels, frozen: HeldOut, budget: Budget
+) -> BlendWeights | None:
+    """None if the network is not worth training. The rows of `frozen` count those of `pixels` and `labels`."""
+    split = Split.draw(labels, training.seed, TRIAL_FOLDS)
+    frozen = frozen.take(split.testable[frozen.rows])
+    if len(frozen) < LEAST_TESTED:
+        log.info("Too few labels can be held out to test a second network, so the frozen model stands alone.")
+        return None
+    is_requested = bool(training.parts)  # a method that was asked for by name is run whatever the trials say
+    training = replace(training, parts=labels_only_parts(), recipe=replace(training.recipe, labeled_batch=TRIAL_BATCH))
+    own, folds = replace(frozen, logits=np.zeros_like(frozen.logits)), split.fits[:-1]
+    for done, fold in enumerate(folds):
+        rows, deadline = split.training(fold), budget.part(1 / (len(folds) - done)).deadline()
+        trainer, _ = network.fit(training, pixels[rows], labels.take(rows), None, deadline=deadline)
+        held = split.folds[frozen.rows] == fold
+        features = network.encode(trainer.state.average.encoder, pixels[frozen.rows[held]])
+        own.logits[held] = Head.of(trainer.final_head()).logits(features)
+        recalls = tuple(_recall(each.take(split.folds[frozen.rows] <= fold)) for each in (frozen, own))
+        if recalls[1] < HOPELESS * recalls[0] and not is_requested:
+            log.info(
+                "A small tuned network scored %.0f%% to the frozen model's %.0f%%, and was dropped.", *_percent(recalls)
+            )
+            return None
+    logits = torch.tensor(np.stack([frozen.logits, own.logits]))
+    blend = fit_calibration(
+        logits,
+        frozen.as_iid().labels,
+        USUAL_WEIGHTS,
+        head_spread=WEIGHT_SPREAD,
+        trained_counts=labels.counts,
+        tau_spread=TAU_SPREAD,
+    )
+    # Only the network goes on learning, so the blend will improve as far as it rests on the network.
+    says = blend.weights * logits.std(2).mean(1)
+    effort = LEAST_EFFORT ** float(says[1] / says.sum())
+    held_out = replace(frozen, logits=blend(logits).numpy(), source="trial", effort=effort)
+    frozen_weight, weight = blend.weights.tolist()
+    return BlendWeights(frozen_weight, weight, blend.offset.numpy(), held_out, trainer, (recalls[0], recalls[1]))
+
+
+def _recall(held_out: HeldOut) -> float:
+    """The mean over classes, with less say for those of a label or two."""
+    return float(np.average(held_out.correct, weights=held_out.labels.weights())) if len(held_out) else 0.0
+
+
+def _percent(recalls: tuple[float, ...]) -> list[float]:
+    return [100 * recall for recall in reversed(recalls)]

@@ -1,0 +1,71 @@
+"""A network from random weights."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from tailwise.core.devices import count_flops, nominal_flops
+from tailwise.core.records import PAPER_STEPS
+from tailwise.encoders.image import scratch_body
+from tailwise.learners.modes.job import Job, Plan, recorded_views
+from tailwise.learners.reading import read_pixels
+from tailwise.learners.scratch import ScratchLearner
+from tailwise.learners.trial import WithTrial
+from tailwise.methods.composite import configure
+from tailwise.methods.registry import resolve
+from tailwise.training.presets import PRESETS
+
+TRIAL_BYTES = 2**29  # of pool images that a trial run may copy
+SCRATCH_SIZE = 32  # pixels
+STEP_PASSES = 6  # forward passes that an image costs a small network in a step: three, and as much again for all else
+
+
+def plan_scratch(job: Job) -> Plan:
+    options, dataset, size = job.options, job.dataset, job.options.img_size or SCRATCH_SIZE
+    # ACR's strong adjustment needs its own recipe's slow start: under the fast one it can collapse.
+    name = options.recipe or ("paper" if "acr" in (part.name for part in resolve(options.method or "la")) else "fast")
+    preset, steps = PRESETS[name], PAPER_STEPS
+    if name == "fast" and not options.time_limit:  # about 120 passes over the images; many more gain nothing
+        images = len(dataset.labeled) + len(dataset.pool)
+        steps = int(np.clip(0.6 * images, 2500, 24_000 if job.device.type == "cuda" else 6000))
+    method = options.method or (preset.method if len(dataset.pool) else "la")
+    training = job.training(method, replace(preset.recipe, steps=steps), pretrained=False)
+    augment, share = job.augment(preset.augment, published=name == "paper"), job.trial_share()
+    job.settings.reject_unused()
+
+    recipe, network = training.recipe, options.model or (job.earlier or {}).get("network")
+    with torch.device("meta"):  # an unknown name is refused before the images are decoded
+        smallest = scratch_body(network or preset.sizes[0].network)
+    if not network:
+        steps, timed = recipe.steps, False
+        if options.time_limit and not options.steps:
+            image_flops = count_flops(smallest, torch.zeros(1, 3, max(size, 16), max(size, 16), device="meta"))
+            step_flops = STEP_PASSES * (recipe.labeled_batch + recipe.pool_batch) * image_flops
+            steps, timed = (
+                min(steps, int(options.time_limit / (1 + share) * nominal_flops(job.device) / step_flops)),
+                True,
+            )
+        network = preset.network_for(steps, len(dataset.classes), len(dataset.pool), timed=timed)
+    main = ScratchLearner(training, network, augment, job.device)
+    trial, labels_only = replace(main, training=training.shortened(share), closing_seconds=0.0), None
+    if any(part.uses_pool for part in training.parts):
+        labels_only = replace(
+            trial, training=replace(trial.training, method="la", parts=configure("la"), recipe=recipe)
+        )
+    measured = WithTrial(
+        main=main,
+        trial=[trial],
+        labels_only=labels_only,
+        share=share,
+        pool_limit=TRIAL_BYTES // (3 * size**2),
+        seed=options.seed,
+    )
+    record = {"recipe": name, "method": method, "network": network, "img_size": size}
+    return Plan(
+        read=lambda budget: read_pixels(dataset, size),
+        learners=[measured if share else main],
+        record=record | {"trial_share": share, **recorded_views(augment)},
+        description=f"Training {method} on {network} from scratch, at {size} pixels, on {job.device}.",
+        summary=lambda data: {"recipe": name},
+    )

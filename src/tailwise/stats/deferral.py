@@ -1,0 +1,40 @@
+"""Which images a fast model may answer in place of a slow one, judged without labels by what the slow one believes."""
+
+import numpy as np
+import scipy
+
+from tailwise.stats.calibration import softmax
+
+LEAST_IMAGES = 100  # fewer cannot show a loss of a fraction of a point
+LEAST_MARGIN = 0.5  # a closer call always goes on, however well the sample's went
+
+
+def margins(logits: np.ndarray) -> np.ndarray:
+    """The lead of each row's best class over its second."""
+    return np.diff(np.partition(logits, -2, axis=1)[:, -2:], axis=1)[:, 0]
+
+
+def least_margin(fast: np.ndarray, slow: np.ndarray, prior: np.ndarray, allowed_loss: float) -> float | None:
+    """The least margin from which the fast model's answers cost no more than `allowed_loss` of balanced accuracy.
+
+    Both give logits for equal classes, of images that neither trained on, whose classes follow `prior`.
+    """
+    if len(fast) < LEAST_IMAGES:
+        return None
+    chances, rows = softmax(slow), np.arange(len(fast))
+    # Halfway to a set of equal classes: with its full weight, one image of a rare class would set the margin.
+    weights = (chances @ prior) ** -0.5
+    regrets = (chances.max(axis=1) - chances[rows, fast.argmax(axis=1)]) * weights / weights.sum()
+    order = np.argsort(-margins(fast))
+    answered = order[np.cumsum(regrets[order]) <= allowed_loss]
+    return max(float(margins(fast[answered]).min()), LEAST_MARGIN) if len(answered) else None
+
+
+def imitating_temperature(fast: np.ndarray, slow: np.ndarray) -> float:
+    """The temperature with which the fast model's probabilities are nearest to the slow one's."""
+    targets = softmax(slow)
+
+    def cross_entropy(log_temperature: float) -> float:
+        return -float((targets * scipy.special.log_softmax(fast / np.exp(log_temperature), axis=1)).sum())
+
+    return float(np.exp(scipy.optimize.minimize_scalar(cross_entropy, bounds=(-4, 4), options={"xatol": 0.005}).x))
