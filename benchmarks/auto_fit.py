@@ -2,7 +2,7 @@
 
     python benchmarks/auto_fit.py results.jsonl --sets signs fish --seeds 20 21    # goes on where it stopped
 
-The arms are the default, the same without the pool for equal work, `--mode probe`, a plain timm script that gets the
+The arms are the default, the same without the pool for the same steps and work, `--mode probe`, a plain timm script that gets the
 default's time, and with `--released SRC` the default of another checkout. `--small` holds the backbone at DINOv2 small
 and 168 pixels, and the work at what two cores are given, so that cached embeddings serve and one core is enough.
 """
@@ -22,8 +22,6 @@ from field import count_scores
 from field_tasks import SETS, write_task
 
 from tailwise.encoders.pretrained import SMALL
-from tailwise.learners.coteaching import WARM_SHARE
-from tailwise.learners.small_network import NETWORK_RECIPE
 
 SMALL_OPTIONS, SMALL_STEPS = ["--model", SMALL, "--img-size", "168", "--set", "probe.pool=3000"], 700
 KEYS = ["set", "seed", "arm"]
@@ -46,11 +44,10 @@ def measure(arm: str, task: Path, truth: pandas.Series, default: dict, args: arg
     def tailwise(*arguments: object) -> str:
         return python("-m", "tailwise", *arguments, source=source)
 
-    pool, batch = ["--unlabeled", task / "pool"], NETWORK_RECIPE.labeled_batch
-    equal_work = round(batch + (1 - WARM_SHARE) * NETWORK_RECIPE.pool_batch)
+    pool = ["--unlabeled", task / "pool"]
     options = {
         "default": [*pool, *["--steps", SMALL_STEPS] * args.small],
-        "no pool": ["--steps", default.get("steps"), "--set", f"train.labeled_batch={equal_work}"],
+        "no pool": ["--steps", default.get("steps")],
         "probe": [*pool, "--mode", "probe"],
         "released": pool,
     }[arm]

@@ -157,6 +157,22 @@ def test_labels_that_were_picked_choose_the_model_and_state_nothing(root, tmp_pa
     assert model.report(json=True)["balanced_accuracy"] is None
 
 
+def test_a_pool_of_something_else_teaches_nothing(root, tmp_path, small_network):
+    pool = [noisy(seed, (220, 40, 220), (32, 32)) for seed in range(60)]
+    tailwise.fit(root / "labeled", pool, out=tmp_path / "run", **options(root) | {"steps": 150})
+    log = (tmp_path / "run" / "metrics.jsonl").read_text()
+    assert "loss_labeled" in log and "coteaching" not in log
+
+
+def test_validation_images_and_a_time_limit(root, tmp_path, small_network):
+    for number, (pixels, label) in enumerate(zip(TEST[::4], TRUTH[::4], strict=True)):
+        put(tmp_path / "val" / str(label) / f"{number}.png", encoded(pixels))
+    model = fit(root, tmp_path / "run", val=tmp_path / "val", time_limit="1h", steps=200)
+    scored = np.mean(model.predict(list(TEST[::4]), thorough=True).astype(int) == TRUTH[::4])
+    assert model.saved.predictor.kind == "cascade"
+    assert model.report(json=True)["balanced_accuracy"]["value"] == pytest.approx(scored, abs=0.03)
+
+
 def test_a_named_method_trains_the_small_network(root, tmp_path, small_network):
     model = fit(root, tmp_path / "run", mode="auto", method="fixmatch+la", steps=200)
     assert "loss_consistency" in (tmp_path / "run" / "metrics.jsonl").read_text()

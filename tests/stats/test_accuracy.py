@@ -71,3 +71,12 @@ def test_the_interval_allows_for_the_luck_of_which_few_bursts_taught_a_class():
     few, many = (held_out(logits, labels, np.arange(400) // frames) for frames in (20, 2))
     few, many = (measure_accuracy(each, each.labels) for each in (few, many))
     assert few.high - few.low > 2 * (many.high - many.low)
+
+
+def test_a_short_trial_leaves_room_above_its_score():
+    labels = Labels.of(np.arange(400) % 2)
+    logits = np.eye(2, dtype=np.float32)[np.where(np.arange(400) < 240, labels.classes, 1 - labels.classes)]
+    full, short = (
+        measure_accuracy(HeldOut(logits, labels, np.arange(400), "trial", effort), labels) for effort in (1, 0.25)
+    )
+    assert short.high - short.balanced > 2 * (full.high - full.balanced)

@@ -50,11 +50,11 @@ def weigh(
         held = split.folds[frozen.rows] == fold
         features = network.encode(trainer.state.average.encoder, pixels[frozen.rows[held]])
         own.logits[held] = Head.of(trainer.final_head()).logits(features)
-        recalls = tuple(_recall(each.take(split.folds[frozen.rows] <= fold)) for each in (frozen, own))
-        if recalls[1] < HOPELESS * recalls[0] and not is_requested:
-            log.info(
-                "A small tuned network scored %.0f%% to the frozen model's %.0f%%, and was dropped.", *_percent(recalls)
-            )
+        done_so_far = split.folds[frozen.rows] <= fold
+        frozen_recall, recall = _recall(frozen.take(done_so_far)), _recall(own.take(done_so_far))
+        if recall < HOPELESS * frozen_recall and not is_requested:
+            scores = f"{recall:.0%} to the frozen model's {frozen_recall:.0%}"
+            log.info("A small tuned network scored %s, and was dropped.", scores)
             return None
     logits = torch.tensor(np.stack([frozen.logits, own.logits]))
     blend = fit_calibration(
@@ -70,13 +70,9 @@ def weigh(
     effort = LEAST_EFFORT ** float(says[1] / says.sum())
     held_out = replace(frozen, logits=blend(logits).numpy(), source="trial", effort=effort)
     frozen_weight, weight = blend.weights.tolist()
-    return BlendWeights(frozen_weight, weight, blend.offset.numpy(), held_out, trainer, (recalls[0], recalls[1]))
+    return BlendWeights(frozen_weight, weight, blend.offset.numpy(), held_out, trainer, (frozen_recall, recall))
 
 
 def _recall(held_out: HeldOut) -> float:
     """The mean over classes, with less say for those of a label or two."""
     return float(np.average(held_out.correct, weights=held_out.labels.weights())) if len(held_out) else 0.0
-
-
-def _percent(recalls: tuple[float, ...]) -> list[float]:
-    return [100 * recall for recall in reversed(recalls)]

@@ -3,32 +3,31 @@
 import time
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import cast
 
 import numpy as np
-import torch
 
 from tailwise.core import ranks
 from tailwise.core.progress import log
 from tailwise.learners.base import Budget, Candidate, Data
 from tailwise.learners.blend_weights import BlendWeights, weigh
 from tailwise.learners.coteaching import CoTeaching, CoTeachingConfig
+from tailwise.learners.hand_over import hand_over
 from tailwise.learners.probe.heads import Head
 from tailwise.learners.reading import read_pixels
 from tailwise.learners.small_network import SmallNetwork, labels_only_parts
 from tailwise.learners.training import Training, training_summary
 from tailwise.predictors.backbone import BackbonePredictor
-from tailwise.predictors.cascade import CascadePredictor
 from tailwise.sources.embed import Embedder
 from tailwise.sources.memo import PixelMemo
-from tailwise.stats.deferral import imitating_temperature, least_margin, margins
-from tailwise.stats.outliers import OutlierDetector
+from tailwise.sources.pixels import PixelSource
 from tailwise.stats.splits import Split
 from tailwise.stats.strata import stratified_sample
+from tailwise.training.trainer import Trainer
 
 TRIAL_TIME = 0.25  # of what a time limit leaves
 MOST_LABELS = 10_000  # that the network trains on; it has no time for more
 KEPT_SHARE, MOST_KEPT = 0.2, 600  # of the pool, that the network never trains on, to judge its answers by
-ALLOWED_LOSS = 0.005  # of balanced accuracy, for the sake of speed. It is the blend's own reckoning, which errs high
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,53 +52,61 @@ class BlendedLearner:
         if not (weights := self._weigh(data, rows, teacher, budget.part(TRIAL_TIME))):
             return []
 
-        # The pool is in random order. Those of its first rows that are not taught, foreign or kept back, go last.
-        shown, inliers = np.arange(min(len(data.pool), self.most_pool)), teacher.inlier_places(data)
-        inliers = inliers[inliers < len(shown)]
-        kept, taught = np.split(inliers, [min(int(KEPT_SHARE * len(inliers)), MOST_KEPT)])
-        frozen = data.with_pool(np.r_[taught, kept, np.setdiff1d(shown, inliers)])
-        pixels, head = self._pixels(frozen, rows), teacher.head.scaled(weights.frozen)
+        taught, kept, foreign = self._divide_pool(data, teacher)
+        frozen, head = data.with_pool(np.r_[taught, kept, foreign]), teacher.head.scaled(weights.frozen)
+        pixels, frozen_logits = self._pixels(frozen, rows), head.logits(frozen.pool)
         parts = self.training.parts or labels_only_parts()
         if len(taught) and not self.training.parts:
             features = np.concatenate([data.labeled[rows], data.pool[taught]])
-            logits = head.logits(data.pool[taught]) + weights.offset
+            logits = frozen_logits[: len(taught)] + weights.offset
             parts[CoTeaching] = CoTeachingConfig(features, logits, weights.network, self.network.encode)
         training, items = replace(self.training, parts=parts), pixels.items[: len(rows) + len(taught)]
         trainer, history = self.network.fit(
             training, items, pixels.labels, weights.last_trial, folder=workdir, deadline=deadline
         )
 
-        encoder, own = trainer.state.average.encoder, Head.of(trainer.final_head()).scaled(weights.network)
-        own = replace(own, bias=own.bias + weights.offset)
-        items, val = (self.network.encode(encoder, each) for each in (pixels.items, pixels.val))
-        tuned = replace(pixels, items=items, val=val)
-        embedder = Embedder(self.network.finished(encoder), self.backbone.device, self.backbone.decoding)
-        fast = BackbonePredictor.of(embedder, own.layer(), data.images.classes)
-        unseen = len(taught) + np.arange(len(kept))
-        fast.detector = OutlierDetector.fit(tuned.labeled, tuned.labels, pool=tuned.pool[unseen])
-        margin, answered = self._hand_over(fast, tuned.pool[unseen], head.logits(frozen.pool[unseen]), teacher)
+        fast, tuned, own = self._fast_model(trainer, pixels, weights)
         slow = BackbonePredictor.of(self.backbone, head.layer(), data.images.classes)
-        summary = training_summary(trainer, history) | {
-            "small network": f"{self.network.spec['architecture']}, pretrained, {self.network.body.side} pixels",
-            "weights in the blend": f"{weights.frozen:.2f} frozen, {weights.network:.2f} small network",
-            "answered by the small network alone": f"{answered:.0%} of the pool",
-        }
+        own_logits, unseen = own.logits(tuned.pool), len(taught) + np.arange(len(kept))
+        cascade, answered = hand_over(
+            fast, slow, tuned.with_pool(unseen), own_logits[unseen], frozen_logits[unseen], teacher.pool_prior
+        )
         blend = replace(
             teacher,
             method=self.training.method,
             head=head,
-            added_logits=(own.logits(tuned.pool), own.logits(tuned.val)),
+            added_logits=(own_logits, own.logits(tuned.val)),
             held_out=replace(weights.held_out, rows=rows[weights.held_out.rows]),
             features=lambda: frozen,
-            predictor=CascadePredictor.around(slow, fast, margin),
+            predictor=cascade,
             uses_pool=teacher.uses_pool or any(part.uses_pool for part in parts),
             requested=True,
             note=_describe(weights, answered),
-            summary=summary,
-            previews=trainer.source.previews(),  # type: ignore[attr-defined]
+            summary=training_summary(trainer, history) | self._summary(weights, answered),
+            previews=cast(PixelSource, trainer.source).previews(),
             trainer=trainer,
         )
         return [blend]
+
+    def _divide_pool(self, data: Data, teacher: Candidate) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The pool's first rows, which are a random sample: those to train on, to keep back, and of no known class."""
+        sample, inliers = np.arange(min(len(data.pool), self.most_pool)), teacher.inlier_places(data)
+        if teacher.pool_prior is None and not self.training.parts:  # the teacher found nothing of the task in it
+            inliers = inliers[:0]
+        inliers = inliers[inliers < len(sample)]
+        kept, taught = np.split(inliers, [min(int(KEPT_SHARE * len(inliers)), MOST_KEPT)])
+        return taught, kept, np.setdiff1d(sample, inliers)
+
+    def _fast_model(
+        self, trainer: Trainer, pixels: Data, weights: BlendWeights
+    ) -> tuple[BackbonePredictor, Data, Head]:
+        """The trained network with its weight in the blend, its features of `pixels`, and its head."""
+        encoder, head = trainer.state.average.encoder, Head.of(trainer.final_head()).scaled(weights.network)
+        head = replace(head, bias=head.bias + weights.offset)
+        items, val = (self.network.encode(encoder, each) for each in (pixels.items, pixels.val))
+        embedder = Embedder(self.network.finished(encoder), self.backbone.device, self.backbone.decoding)
+        predictor = BackbonePredictor.of(embedder, head.layer(), pixels.images.classes)
+        return predictor, replace(pixels, items=items, val=val), head
 
     def _weigh(self, data: Data, rows: np.ndarray, teacher: Candidate, budget: Budget) -> BlendWeights | None:
         labels = self._pixels(data.with_pool(rows[:0]), rows)
@@ -122,22 +129,12 @@ class BlendedLearner:
         )
         return replace(read_pixels(dataset, self.network.body.side, self.memo.replay), labels=data.labels.take(rows))
 
-    @staticmethod
-    def _hand_over(
-        fast: BackbonePredictor, features: np.ndarray, frozen_logits: np.ndarray, teacher: Candidate
-    ) -> tuple[float | None, float]:
-        """The margin from which `fast` answers alone, and how often it then does. This sets its temperature too."""
-        if teacher.pool_prior is None:
-            return None, 0.0
-        logits = fast.network.head(torch.from_numpy(features).to(fast.device)).cpu().numpy()
-        blend = logits + frozen_logits
-        margin = least_margin(logits, blend, teacher.pool_prior.shares.numpy(), ALLOWED_LOSS)
-        if margin is None:
-            return None, 0.0
-        assert fast.detector is not None
-        answered = (margins(logits) >= margin) & (fast.detector.scores(features) <= 1)
-        fast.temperature = imitating_temperature(logits[answered], blend[answered])
-        return margin, float(answered.mean())
+    def _summary(self, weights: BlendWeights, answered: float) -> dict[str, str]:
+        return {
+            "small network": f"{self.network.spec['architecture']}, pretrained, {self.network.body.side} pixels",
+            "weights in the blend": f"{weights.frozen:.2f} frozen, {weights.network:.2f} small network",
+            "answered by the small network alone": f"{answered:.0%} of the pool",
+        }
 
 
 def _describe(weights: BlendWeights, answered: float) -> str:

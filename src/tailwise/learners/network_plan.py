@@ -10,7 +10,7 @@ SIDES = {96: 0, 128: 4000, 160: 8000}  # pixels, and the steps from which they p
 PASS_FLOPS = 3.2e8  # what training on one image of 96 pixels costs in time, with its share of scoring the pool
 USUAL_SECONDS = 95.0  # so that a refit with new labels, which embeds next to nothing, takes under two minutes
 TRIAL_SHARE, MOST_TRIAL_STEPS = 0.25, 600  # of the work; the trials are not resumed, so they stay short
-PASSES_PER_IMAGE, TIMED_PASSES_PER_IMAGE = 40, 200  # more would only be memorised
+PASSES_PER_IMAGE, TIMED_PASSES_PER_IMAGE = 100, 400  # more would only be memorised
 MOST_STEPS = 20_000
 POOL_PASSES, LEAST_POOL = 4, 3000  # a larger pool would hardly be seen once in a round
 

@@ -12,6 +12,7 @@ from tailwise.stats.top_classes import TopClasses
 Z95 = 1.959964
 # A class's error falls as a power of its groups of labels and of the training steps: this, times the mean recall.
 LEARNING_POWER = 0.25
+STEEPEST_POWER = 0.5  # for the interval's top: some networks are still learning fast when their trial ends
 ROUGHNESS = 0.06  # times the root of the error: how far the corrections may be off themselves
 POOL_SAY, POOL_IMAGES = 0.4, 5.0  # the most weight of the recall that the pool implies, and the images that earn half
 
@@ -68,6 +69,7 @@ def measure_accuracy(held_out: HeldOut, trained: Labels, pool: TopClasses | None
     low, high = wilson(balanced, size)
     rough = 0 if held_out.source == "validation" else _roughness(labels, right, balanced)
     low, high = balanced - np.hypot(balanced - low, rough), balanced + np.hypot(high - balanced, rough)
+    high = 1 - (1 - high) * held_out.effort**STEEPEST_POWER
     return Accuracy(balanced, float(max(low, 0)), float(min(high, 1)), tested, right)
 
 

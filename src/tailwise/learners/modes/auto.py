@@ -13,6 +13,7 @@ from tailwise.core.options import model_title
 from tailwise.core.progress import log
 from tailwise.learners.backbone_choice import ProbeConfig, choose_embedding, workload_of
 from tailwise.learners.base import Learner
+from tailwise.learners.blend_weights import TRIAL_BATCH
 from tailwise.learners.blended import BlendedLearner
 from tailwise.learners.frozen import FrozenLearner
 from tailwise.learners.modes.job import Job, Plan, pretrained_plan, recorded_views
@@ -43,7 +44,8 @@ def plan_auto(job: Job) -> Plan:
     )
     # On a processor, the gradients of depthwise convolutions are slower in bfloat16.
     engine = EngineConfig(precision="float32" if job.device.type == "cpu" else "auto", compile="off")
-    training = job.training(method, replace(NETWORK_RECIPE, steps=planned.steps), pretrained=True, engine=engine)
+    recipe = NETWORK_RECIPE if workload.pool else replace(NETWORK_RECIPE, labeled_batch=TRIAL_BATCH)
+    training = job.training(method, replace(recipe, steps=planned.steps), pretrained=True, engine=engine)
     tailwind, augment = settings.apply(TAILWIND, TailwindConfig()), job.augment(AugmentConfig())
     settings.reject_unused()
 
