@@ -2,7 +2,7 @@
 
     python benchmarks/auto_fit.py results.jsonl --sets signs fish --seeds 20 21    # goes on where it stopped
 
-The arms are the default, the same without the pool for the same steps and work, `--mode probe`, a plain timm script that gets the
+The arms are the default, the same without the pool for the same work, `--mode probe`, a plain timm script that gets the
 default's time, and with `--released SRC` the default of another checkout. `--small` holds the backbone at DINOv2 small
 and 168 pixels, and the work at what two cores are given, so that cached embeddings serve and one core is enough.
 """

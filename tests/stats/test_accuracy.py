@@ -7,6 +7,8 @@ from scipy.stats import binomtest
 from sklearn.metrics import balanced_accuracy_score
 
 from tailwise.stats.accuracy import main_confusions, measure_accuracy, suspect_labels, wilson
+from tailwise.stats.held_out import HeldOut
+from tailwise.stats.splits import Labels
 
 
 def measured(predictions):
