@@ -77,7 +77,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=Path("../shared/data"))
     parser.add_argument("--sets", nargs="+", default=SETS)
     parser.add_argument("--seeds", type=int, nargs="+", default=[20])
-    parser.add_argument("--arms", nargs="+", default=["no pool", "probe", "timm"], help="beside the default")
+    parser.add_argument("--arms", nargs="*", default=["no pool", "probe", "timm"], help="beside the default")
     parser.add_argument("--released", type=Path)
     parser.add_argument("--small", action="store_true")
     parser.add_argument("--keep", type=Path, help="a folder for the default's runs, for cascade_speed.py")

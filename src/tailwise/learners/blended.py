@@ -68,9 +68,7 @@ class BlendedLearner:
         fast, tuned, own = self._fast_model(trainer, pixels, weights)
         slow = BackbonePredictor.of(self.backbone, head.layer(), data.images.classes)
         own_logits, unseen = own.logits(tuned.pool), len(taught) + np.arange(len(kept))
-        cascade, answered = hand_over(
-            fast, slow, tuned.with_pool(unseen), own_logits[unseen], frozen_logits[unseen], teacher.pool_prior
-        )
+        cascade, answered = hand_over(fast, slow, tuned.with_pool(unseen), own_logits[unseen], frozen_logits[unseen])
         blend = replace(
             teacher,
             method=self.training.method,

@@ -19,6 +19,7 @@ from tailwise.learners.student import balanced_repeats
 from tailwise.methods import Part, Run, Stage, Step, Task
 from tailwise.methods.blocks.self_training import SelfTraining
 from tailwise.stats.calibration import softmax
+from tailwise.stats.priors import likeliest_prior
 from tailwise.stats.propagation import propagate
 from tailwise.stats.splits import Labels
 from tailwise.stats.strata import fixed_sample, rank_in_class
@@ -29,6 +30,8 @@ BALANCE = 0.5  # a class is drawn in proportion to the root of its size
 WARM_SHARE = 0.3  # of the steps, on the labels alone: a network that is taught its own early mistakes keeps them
 ROUNDS = 4
 FIRST_SHARE, LAST_SHARE = 0.6, 0.95  # of each class's images, the surest first, that a round trains on
+TAU = 0.5  # the power of the pool's prior
+IMAGINED, PRIOR_ROUNDS = 2.0, 30  # images of each class that its EM starts from, and its rounds
 REACH = 0.85
 POWER = 2.0  # sharpens the targets, which spreading has blurred
 WHITENING = 0.6  # more than a head wants, as it brings out what a burst's frames share
@@ -89,9 +92,12 @@ class CoTeaching(SelfTraining):
 def shared_beliefs(config: CoTeachingConfig, features: np.ndarray, logits: np.ndarray, labels: Labels) -> Tensor:
     """The pool's class probabilities, given the network's `features` of all rows and its `logits` for the pool.
 
-    They are for equal classes: under the pool's prior, the rare ones are swallowed by the common ones.
+    They lean only part of the way to the pool's prior. Under all of it, common classes swallow the rare ones; under
+    none, a rare class learns its false alarms, which `count` then takes for real.
     """
-    blend = torch.from_numpy(np.r_[labels.one_hot(), softmax(config.weight * logits + config.frozen_logits)])
+    chances = softmax(config.weight * logits + config.frozen_logits)
+    prior = likeliest_prior(chances, np.ones(len(chances)), np.full(labels.num_classes, IMAGINED), PRIOR_ROUNDS)
+    blend = torch.from_numpy(np.r_[labels.one_hot(), softmax(np.log(chances), prior**TAU)])
     views = [_coordinates(each, labels.num_classes) for each in (config.frozen_features, features)]
     return propagate(F.normalize(torch.cat(views, dim=1)), blend, REACH)[len(labels) :]
 

@@ -5,13 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from tailwise.learners.base import Data
-from tailwise.learners.probe.tailwind import PoolPrior
 from tailwise.predictors.backbone import BackbonePredictor
 from tailwise.predictors.cascade import CascadePredictor
 from tailwise.stats.deferral import imitating_temperature, least_margin, margins
 from tailwise.stats.outliers import OutlierDetector
 
-ALLOWED_LOSS = 0.005  # of balanced accuracy, for the sake of speed. It is the blend's own reckoning, which errs high
+ALLOWED_LOSS = 0.004  # of balanced accuracy, for the sake of speed
 
 
 def hand_over(
@@ -20,14 +19,13 @@ def hand_over(
     unseen: Data,
     fast_logits: np.ndarray,
     slow_logits: np.ndarray,
-    prior: PoolPrior | None,
 ) -> tuple[CascadePredictor, float]:
     """The cascade, and the share of images that `fast` answers alone.
 
     `unseen` has the fast model's features, with a pool that it never trained on. The logits are for that pool.
     """
     blend = fast_logits + slow_logits
-    margin = least_margin(fast_logits, blend, prior.shares.numpy(), ALLOWED_LOSS) if prior else None
+    margin = least_margin(fast_logits, blend, ALLOWED_LOSS)
     if margin is None:
         return CascadePredictor.around(slow, fast, None), 0.0
     detector = OutlierDetector.fit(unseen.labeled, unseen.labels, pool=unseen.pool)

@@ -6,6 +6,7 @@ import scipy
 from tailwise.stats.calibration import softmax
 
 LEAST_IMAGES = 100  # fewer cannot show a loss of a fraction of a point
+FEW_IMAGES = 10  # added to each class's, or one image of a rare class would set the margin
 LEAST_MARGIN = 0.5  # a closer call always goes on, however well the sample's went
 
 
@@ -14,20 +15,20 @@ def margins(logits: np.ndarray) -> np.ndarray:
     return np.diff(np.partition(logits, -2, axis=1)[:, -2:], axis=1)[:, 0]
 
 
-def least_margin(fast: np.ndarray, slow: np.ndarray, prior: np.ndarray, allowed_loss: float) -> float | None:
-    """The least margin from which the fast model's answers cost no more than `allowed_loss` of balanced accuracy.
+def least_margin(fast: np.ndarray, slow: np.ndarray, allowed_loss: float) -> float | None:
+    """The least margin from which the fast model may answer, given both's logits for images that neither trained on.
 
-    Both give logits for equal classes, of images that neither trained on, whose classes follow `prior`.
+    It may cost `allowed_loss` of balanced accuracy if it answers them all, and less in proportion if it answers fewer.
     """
     if len(fast) < LEAST_IMAGES:
         return None
     chances, rows = softmax(slow), np.arange(len(fast))
-    # Halfway to a set of equal classes: with its full weight, one image of a rare class would set the margin.
-    weights = (chances @ prior) ** -0.5
-    regrets = (chances.max(axis=1) - chances[rows, fast.argmax(axis=1)]) * weights / weights.sum()
+    guesses = chances.argmax(axis=1)
+    weights = 1 / (np.bincount(guesses)[guesses] + FEW_IMAGES)
+    regrets = (chances[rows, guesses] - chances[rows, fast.argmax(axis=1)]) * weights / weights.sum()
     order = np.argsort(-margins(fast))
-    answered = order[np.cumsum(regrets[order]) <= allowed_loss]
-    return max(float(margins(fast[answered]).min()), LEAST_MARGIN) if len(answered) else None
+    affordable = order[np.cumsum(regrets[order]) <= allowed_loss * (rows + 1) / len(rows)]
+    return max(float(margins(fast[affordable]).min()), LEAST_MARGIN) if len(affordable) else None
 
 
 def imitating_temperature(fast: np.ndarray, slow: np.ndarray) -> float:
