@@ -61,7 +61,7 @@ def main(new_sizes, known_sizes):
     for size in known_sizes:
         pool, _ = write_embedded(f"known{size}", np.arange(size) % CLASSES, cache)
         np.savez(f"known{size}.npz", X=np.concatenate([labeled, pool]), y=np.append(labels, np.full(size, -1)))
-    tailwise.fit("labeled", f"known{known_sizes[0]}", out="run", model="backbone", img_size=SIZE)
+    tailwise.fit("labeled", f"known{known_sizes[0]}", out="run", mode="probe", model="backbone", img_size=SIZE)
 
 
 if __name__ == "__main__":

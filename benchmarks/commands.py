@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 HERE = Path(__file__).resolve().parent
 BACKBONE = "--model backbone --img-size 168"
-KEYWORDS = "model='backbone', img_size=168"
+KEYWORDS = "mode='probe', model='backbone', img_size=168"
 PYTHON = """
 import sys, time, numpy, tailwise
 {before}
@@ -60,7 +60,7 @@ CASES = (
     ),
     Case(
         "fit, new images",
-        f"fit new{{n}}/labeled --unlabeled new{{n}}/pool --out out {BACKBONE}",
+        f"fit new{{n}}/labeled --unlabeled new{{n}}/pool --out out --mode probe {BACKBONE}",
         f"tailwise.fit('new{{n}}/labeled', 'new{{n}}/pool', out='out', {KEYWORDS})",
         "timm_script new{n}",
         NEW,
@@ -76,7 +76,7 @@ CASES = (
     ),
     Case(
         "fit, cached",
-        f"fit labeled --unlabeled known{{n}} --out out {BACKBONE} --set probe.pool={{n}}",
+        f"fit labeled --unlabeled known{{n}} --out out --mode probe {BACKBONE} --set probe.pool={{n}}",
         f"tailwise.fit('labeled', 'known{{n}}', out='out', {KEYWORDS}, set=['probe.pool={{n}}'])",
         "self_training {n}",
         KNOWN,

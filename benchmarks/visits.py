@@ -24,7 +24,9 @@ def measure(data, task, seed):
     pool = pandas.DataFrame({"path": truth.index, "burst": [fish[(task / path).read_bytes()] for path in truth.index]})
     pool.to_csv(task / "pool.csv", index=False)
     visits = truth.groupby(pool["burst"].to_numpy()).first().value_counts()
-    model = tailwise.fit(task / "labeled", task / "pool", out=task / "run", model=SMALL, img_size=168, seed=seed)
+    model = tailwise.fit(
+        task / "labeled", task / "pool", out=task / "run", mode="probe", model=SMALL, img_size=168, seed=seed
+    )
     drawn = model.audit(task / "pool.csv", 200, task / "audit.csv", seed=seed)
     drawn.assign(label=truth[drawn["path"]].to_numpy()).to_csv(task / "audit.csv", index=False)
     ways = {"frames": {}, "bursts": {"unit": "burst"}, "audited": {"unit": "burst", "audit": task / "audit.csv"}}

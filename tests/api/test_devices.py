@@ -11,6 +11,7 @@ from tailwise.training import loop
 
 SMALL = {"train.labeled_batch": 8, "train.pool_batch": 8}
 MODES = {
+    "auto": {"steps": 60},
     "probe": {"method": "acr", "steps": 20},
     "tune": {"mode": "tune", "steps": 10},
     "fast": {"recipe": "fast", "model": "quick-6-32", "steps": 150, "set": SMALL | {"quota.least_steps": 0}},
@@ -19,7 +20,7 @@ MODES = {
 
 
 @pytest.fixture(params=MODES)
-def fit(request, tmp_path):
+def fit(request, tmp_path, small_network):
     labeled = colour_folders(tmp_path / "labeled", {"blue": 3, "green": 7, "red": 16})
     pool = colour_folders(tmp_path / "pool", {"blue": 30, "green": 10, "red": 5}, seed=1)
     options = dict(MODES[request.param])
@@ -28,9 +29,9 @@ def fit(request, tmp_path):
 
 
 def test_replayed_steps_train_the_same_model(fit, monkeypatch):
-    eager = fit("eager", device="cpu").saved.predictor.network.state_dict()
+    eager = fit("eager", device="cpu").saved.predictor.module().state_dict()
     replays = replay_steps(monkeypatch)
-    replayed = fit("replayed", device="cpu").saved.predictor.network.state_dict()
+    replayed = fit("replayed", device="cpu").saved.predictor.module().state_dict()
     assert replays
     torch.testing.assert_close(replayed, eager, rtol=1e-3, atol=1e-3)
 
@@ -41,7 +42,7 @@ def test_an_interrupted_fit_resumes_and_its_model_opens_on_a_cpu(fit, device, tm
 
     def stop_early(trainer, checkpointer, monitor, end, clock):
         run(trainer, checkpointer, monitor, end - 3, clock)
-        if checkpointer.folder:  # and not a fold of the probe
+        if checkpointer.folder:  # and not a fold
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):

@@ -13,8 +13,14 @@ def models(wrong, classes=0):
 
 def test_the_fast_model_answers_as_far_as_its_share_of_the_images_pays_for_its_slips():
     fast, slow = models([151, 90, 41], classes=np.arange(200) % 2)  # each costs about half a point
-    assert [least_margin(fast, slow, loss) for loss in (0.001, 0.0115, 0.02)] == [152, 91, 1]
-    assert least_margin(*models([151, 10, 9, 8], classes=np.arange(200) % 2), 0.007) == 11
+    assert [least_margin(fast, slow, loss) for loss in (0.001, 0.0115)] == [152, 91]
+    assert least_margin(*models([151, 40, 39, 38], classes=np.arange(200) % 2), 0.007) == 41
+
+
+def test_the_closest_calls_go_on_unless_the_slow_model_adds_too_little():
+    fast, _ = models([])
+    assert least_margin(fast, fast + np.array([100, 0]), 0.01) == pytest.approx(1 + 0.12 * 199)
+    assert least_margin(fast, fast + np.array([5, 0]), 0.01) == pytest.approx(3.5)
 
 
 def test_a_slip_in_a_rare_class_costs_more():

@@ -7,6 +7,7 @@ from tailwise.stats.calibration import softmax
 
 LEAST_IMAGES = 100  # fewer cannot show a loss of a fraction of a point
 FEW_IMAGES = 10  # added to each class's, or one image of a rare class would set the margin
+LEAST_SENT, OVERTURNED = 0.12, 0.7  # of the images; of the usual margin of what the slow model adds
 LEAST_MARGIN = 0.5  # a closer call always goes on, however well the sample's went
 
 
@@ -28,7 +29,12 @@ def least_margin(fast: np.ndarray, slow: np.ndarray, allowed_loss: float) -> flo
     regrets = (chances[rows, guesses] - chances[rows, fast.argmax(axis=1)]) * weights / weights.sum()
     order = np.argsort(-margins(fast))
     affordable = order[np.cumsum(regrets[order]) <= allowed_loss * (rows + 1) / len(rows)]
-    return max(float(margins(fast[affordable]).min()), LEAST_MARGIN) if len(affordable) else None
+    if not len(affordable):
+        return None
+    # The sample shares bursts with the training images, and so flatters the fast model. Its closest calls go on
+    # whatever they showed, unless the slow model adds too little to overturn them.
+    closest = min(np.quantile(margins(fast), LEAST_SENT), OVERTURNED * np.median(margins(slow - fast)))
+    return float(max(margins(fast[affordable]).min(), closest, LEAST_MARGIN))
 
 
 def imitating_temperature(fast: np.ndarray, slow: np.ndarray) -> float:
