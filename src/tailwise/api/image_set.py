@@ -38,7 +38,8 @@ class ImageSet:
         if deadline == math.inf:
             content_keys(catalog)  # once, for the cache and for this set
         self.scored = score_images(run.predictor, catalog, sample=TESTED_SAMPLE, deadline=deadline, **keep)
-        self.keys = content_keys(catalog.take(np.arange(len(self.scored.logits))))
+        done = len(self.scored.logits)
+        self.keys = content_keys(catalog if done == len(catalog) else catalog.take(np.arange(done)))
         self.scored.warn_of_unreadable()
         self.known = self.labeled.known_labels(self.keys)  # -1 where the run has no label
         self.summaries, self.first_copies = self.scored.summaries, first_copies(self.keys)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
+from tailwise.core import ranks
 from tailwise.data.dataset import Dataset
 from tailwise.learners.probe.heads import Head
 from tailwise.learners.probe.tailwind import PoolPrior
@@ -68,6 +69,11 @@ class Budget:
         """A share of the time that is left."""
         now = time.monotonic()
         return self if self.seconds is None else Budget(max(share * (self.deadline() - now), 1e-3), now)
+
+
+def too_late_to_train(deadline: float) -> bool:
+    """Whether under two seconds are left. All processes give the same answer."""
+    return bool(ranks.highest(deadline < time.monotonic() + 2)[0])
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,15 +1,13 @@
 """Tuning a small network beside the frozen head, and saving the two as a cascade."""
 
-import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import cast
 
 import numpy as np
 
-from tailwise.core import ranks
 from tailwise.core.progress import log
-from tailwise.learners.base import Budget, Candidate, Data
+from tailwise.learners.base import Budget, Candidate, Data, too_late_to_train
 from tailwise.learners.blend_weights import BlendWeights, weigh
 from tailwise.learners.coteaching import CoTeaching, CoTeachingConfig
 from tailwise.learners.hand_over import hand_over
@@ -45,7 +43,7 @@ class BlendedLearner:
     ) -> list[Candidate]:
         assert teacher is not None
         deadline = budget.deadline(self.closing_seconds)
-        if ranks.highest(deadline < time.monotonic() + 2)[0]:
+        if too_late_to_train(deadline):
             log.warning("No time is left for the small network, so the frozen model stands alone.")
             return []
         rows = stratified_sample(split.labels.classes, MOST_LABELS)

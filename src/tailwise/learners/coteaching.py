@@ -6,6 +6,7 @@ the network that gave them.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import cast
 
 import numpy as np
@@ -22,7 +23,7 @@ from tailwise.stats.calibration import softmax
 from tailwise.stats.priors import likeliest_prior
 from tailwise.stats.propagation import propagate
 from tailwise.stats.splits import Labels
-from tailwise.stats.strata import fixed_sample, rank_in_class
+from tailwise.stats.strata import fixed_sample, lowest_in_class
 from tailwise.training.trainer import Trainer
 
 SMOOTHING = 0.1  # of every target. It bounds the logits, so that a short run's weight in the blend suits a long one
@@ -43,6 +44,11 @@ class CoTeachingConfig:
     frozen_logits: np.ndarray  # of its pool, with their weight in the blend
     weight: float  # of the network's logits
     encode: Callable[[nn.Module, np.ndarray], np.ndarray]  # quicker than the trainer's own pass
+
+    @cached_property
+    def frozen_coordinates(self) -> Tensor:
+        """The same in every round."""
+        return _coordinates(self.frozen_features, self.frozen_logits.shape[1])
 
 
 class LabelSmoothing(Part):
@@ -77,7 +83,7 @@ class CoTeaching(SelfTraining):
         chances = self._beliefs(cast(Trainer, run))
         confidence, guesses = (each.numpy() for each in chances.max(1))
         share = FIRST_SHARE + (LAST_SHARE - FIRST_SHARE) * progress
-        surest = np.flatnonzero(rank_in_class(guesses, -confidence) < share * np.bincount(guesses)[guesses])
+        surest = np.flatnonzero(lowest_in_class(guesses, -confidence, share))
         drawn = torch.from_numpy(surest)[balanced_repeats(torch.from_numpy(guesses[surest]), BALANCE)]
         targets = (1 - SMOOTHING) * F.normalize(chances**POWER, p=1) + SMOOTHING / self.task.num_classes
         rows = torch.arange(self.task.num_labeled, self.task.num_rows)
@@ -98,7 +104,7 @@ def shared_beliefs(config: CoTeachingConfig, features: np.ndarray, logits: np.nd
     chances = softmax(config.weight * logits + config.frozen_logits)
     prior = likeliest_prior(chances, np.ones(len(chances)), np.full(labels.num_classes, IMAGINED), PRIOR_ROUNDS)
     blend = torch.from_numpy(np.r_[labels.one_hot(), softmax(np.log(chances), prior**TAU)])
-    views = [_coordinates(each, labels.num_classes) for each in (config.frozen_features, features)]
+    views = [config.frozen_coordinates, _coordinates(features, labels.num_classes)]
     return propagate(F.normalize(torch.cat(views, dim=1)), blend, REACH)[len(labels) :]
 
 

@@ -39,7 +39,7 @@ class ScratchLearner:
         items, size, method = data.items, data.items.shape[1], self.training.method
         # Pseudo-labels would draw an unknown class into the known ones. Published methods are left as they are.
         if teacher and teacher.inliers is not None and method == "quota":
-            items = items[np.r_[: len(data.labels), len(data.labels) + teacher.inlier_places(data)]]
+            items = data.with_pool(teacher.inlier_places(data)).items
         source = PixelSource(items, self.device, self.augment)
         trainer, history = train(
             self.training.setup(source, split.labels, partial(scratch_encoder, self.network, items)),

@@ -16,6 +16,7 @@ from tailwise.encoders.engine import InferenceEngine
 from tailwise.encoders.image import ImageEncoder
 from tailwise.encoders.pretrained import Pretrained
 from tailwise.learners.coteaching import BALANCE, LabelSmoothing
+from tailwise.learners.probe.heads import Head
 from tailwise.learners.student import Oversampling, StudentConfig
 from tailwise.learners.training import Training
 from tailwise.methods.composite import Parts, configure
@@ -77,15 +78,16 @@ class SmallNetwork:
         self, training: Training, pixels: np.ndarray, labels: Labels, start: Trainer | None, **loop: Any
     ) -> tuple[Trainer, list[dict[str, Any]]]:
         """From the pretrained weights, or from where `start` ended. `loop` goes to `train`."""
-        head = nn.Linear(self.body.width, labels.num_classes, device="meta").to_empty(device="cpu")
-        for parameter in head.parameters():
-            nn.init.zeros_(parameter)
-        body = self._body_of(start.state.average.encoder) if start else self.body
+        if start:
+            body, head = self._body_of(start.state.average.encoder), start.final_head()
+        else:
+            weight = np.zeros((labels.num_classes, self.body.width), np.float32)
+            body, head = self.body, Head(weight, np.zeros(labels.num_classes, np.float32)).layer()
         setup = training.setup(
             PixelSource(pixels, self.device, self.augment, CameraAugmenter),
             labels,
             lambda: ImageEncoder(body.trainable(FROZEN_BLOCKS), self.spec["mean"], self.spec["std"]),
-            start_head=start.final_head() if start else head,
+            start_head=head,
         )
         return train(setup, **loop)
 

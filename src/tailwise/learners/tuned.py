@@ -1,7 +1,6 @@
 """Adapting the last part of a pretrained backbone, starting from a teacher's head on it."""
 
 import copy
-import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,12 +9,11 @@ import torch
 from torch import nn
 
 from tailwise.augment.views import AugmentConfig
-from tailwise.core import ranks
 from tailwise.core.progress import log
 from tailwise.core.settings import setting
 from tailwise.encoders.image import ImageEncoder
 from tailwise.encoders.pretrained import Pretrained
-from tailwise.learners.base import Budget, Candidate, Data
+from tailwise.learners.base import Budget, Candidate, Data, too_late_to_train
 from tailwise.learners.frozen import backbone_predictor
 from tailwise.learners.probe.heads import Head, fit_labels_only
 from tailwise.learners.probe.tailwind import fit_tailwind, pseudo_labels
@@ -69,7 +67,7 @@ class TunedLearner:
         frozen, is_tailwind = self.embedder, self.training.method == TAILWIND
         embedding = 1.1 * (len(data.items) + len(data.val)) * frozen.engine.seconds_per_image() if budget.seconds else 0
         deadline = budget.deadline(embedding + self.closing_seconds)
-        if ranks.highest(deadline < time.monotonic() + 2)[0]:
+        if too_late_to_train(deadline):
             log.warning("No time is left to tune, so the backbone stays frozen. Give a longer --time-limit.")
             return []
 

@@ -12,7 +12,7 @@ from tailwise.stats.held_out import HeldOut
 from tailwise.stats.priors import alignment, normalise
 from tailwise.stats.quantifier import Quantifier
 from tailwise.stats.splits import Labels
-from tailwise.stats.strata import rank_in_class
+from tailwise.stats.strata import lowest_in_class
 from tailwise.stats.top_classes import TopClasses
 
 PRIOR_ROWS = 5000  # of the pool, that its prior is estimated from
@@ -112,7 +112,7 @@ class Quota(SelfTraining):
         logits = logits + alignment(logits, self.prior, SINKHORN_ROUNDS)
         best, labels = (each.cpu().numpy() for each in logits.topk(2, 1))
         labels, share = labels[:, 0], config.first_share + (config.last_share - config.first_share) * progress
-        surest = rank_in_class(labels, best[:, 1] - best[:, 0]) < share * np.bincount(labels)[labels]
+        surest = lowest_in_class(labels, best[:, 1] - best[:, 0], share)
         run.set_pool(self.teach(rows, (logits / config.temperature).softmax(1), torch.from_numpy(surest)))
 
     def prediction_offset(self, run: Run) -> Tensor:

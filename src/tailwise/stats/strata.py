@@ -12,6 +12,11 @@ def rank_in_class(labels: np.ndarray, keys: np.ndarray) -> np.ndarray:
     return places
 
 
+def lowest_in_class(labels: np.ndarray, keys: np.ndarray, share: float) -> np.ndarray:
+    """Whether each row is among the `share` of its class with the lowest keys."""
+    return rank_in_class(labels, keys) < share * np.bincount(labels)[labels]
+
+
 def interleave_classes(labels: np.ndarray) -> np.ndarray:
     """All rows in a fixed random order in which the classes take turns."""
     return np.lexsort((labels, rank_in_class(labels, np.random.default_rng(0).random(len(labels)))))
