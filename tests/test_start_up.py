@@ -29,6 +29,7 @@ def imported_by(command, folder):
         ("fit . --out run --mode prob", 2),
         ("fit . --out run --recipe quick", 2),
         ("fit . --out run --time-limit soon", 2),
+        ("fit . --out run --config missing.toml", 2),
         ("predict missing . --out p.csv", 2),
         ("predict . . --out p.csv --prior flat", 2),
         ("eval . missing", 2),

@@ -42,3 +42,15 @@ def test_durations():
     for text in ("", "soon", "0m", "-5m", "20ms"):
         with pytest.raises(UserError, match="time limit"):
             parse_duration(text)
+
+
+def test_a_key_that_is_set_twice_keeps_the_last_value_and_says_so(caplog):
+    assert Settings(["train.rate=1", "augment.flip=True", "augment.flip=true"]).given["augment.flip"] == "true"
+    assert not caplog.text
+    assert Settings(["train.rate=1", "train.rate = 2"]).apply("train", Recipe()).rate == 2
+    assert "train.rate is set twice, to 1 and then to 2" in caplog.text
+
+
+@pytest.mark.parametrize("given", ["train.rate=2", {"train.rate": 2}, {"train": {"rate": 2}}])
+def test_the_forms_that_python_may_give(given):
+    assert Settings(given).apply("train", Recipe()).rate == 2

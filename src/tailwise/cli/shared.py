@@ -16,7 +16,11 @@ Images = Annotated[
     Path, Argument(metavar="IMAGES", help="A folder, searched recursively, a table of images, or one file.")
 ]
 Run = Annotated[Path, Argument(help="The folder that fit wrote.")]
-Device = Annotated[str, Option(help="auto, cpu, mps, cuda or cuda:N.")]
+DEVICE_HELP = "auto, cpu, mps, cuda or cuda:N."
+Device = Annotated[str, Option(help=DEVICE_HELP)]
+Config = Annotated[
+    Path | None, Option(metavar="FILE.toml", help="A file of these options and of settings. Typed ones win over it.")
+]
 Channels = Annotated[str | None, Option(metavar="1,2,4", help="Which channels to use, of images with more than three.")]
 ImageFolder = Annotated[
     Path | None, Option("--images", metavar="FOLDER", help="Where a table's images are, if not under its own folder.")

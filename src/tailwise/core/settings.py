@@ -6,12 +6,14 @@ import math
 import re
 import time
 import typing
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, TypeVar
 
 from tailwise.core.errors import UserError
+from tailwise.core.progress import log
 
 Config = TypeVar("Config")
+Overrides = Mapping[str, Any] | Sequence[str] | None  # values by key or by section, or texts such as acr.tau=1
 _BOOLEANS = {"true": True, "on": True, "yes": True, "1": True, "false": False, "off": False, "no": False, "0": False}
 
 
@@ -30,8 +32,14 @@ def setting(default: Any, low: float = -math.inf, high: float = math.inf, *, hel
 class Settings:
     """The user's overrides. It remembers what they resolved to, and which were never asked for."""
 
-    def __init__(self, given: Mapping[str, Any] | Sequence[str] | None = None) -> None:
-        self.given = dict(given) if isinstance(given, Mapping) else dict(map(_split, given or ()))
+    def __init__(self, given: Overrides = None, hints: Mapping[str, str] | None = None) -> None:
+        """`hints` say what to do about a key if the run turns out to have no such setting."""
+        self.given: dict[str, Any] = {}
+        for key, value in _pairs(given):
+            if str(self.given.get(key, value)).lower() != str(value).lower():
+                log.warning("%s is set twice, to %s and then to %s. The last one counts.", key, self.given[key], value)
+            self.given[key] = value
+        self.hints = hints or {}
         self.resolved: dict[str, Any] = {}
 
     def apply(self, section: str, defaults: Config) -> Config:
@@ -51,7 +59,7 @@ class Settings:
         for key in sorted(self.given.keys() - self.resolved.keys()):
             close = difflib.get_close_matches(key, self.resolved, cutoff=0.5)
             hint = f"Did you mean {' or '.join(close)}?" if close else f"Its settings: {', '.join(self.resolved)}."
-            raise UserError(f"This run has no setting {key!r}. {hint}")
+            raise UserError(f"This run has no setting {key!r}. {self.hints.get(key, hint)}")
 
 
 def parse_duration(text: str | float) -> float:
@@ -66,6 +74,14 @@ def parse_duration(text: str | float) -> float:
 def deadline_of(time_limit: str | float | None) -> float:
     """The `time.monotonic()` at which a limit that starts now runs out."""
     return math.inf if time_limit is None else time.monotonic() + parse_duration(time_limit)
+
+
+def _pairs(given: Overrides, section: str = "") -> Iterator[tuple[str, Any]]:
+    if not isinstance(given, Mapping):
+        yield from map(_split, [given] if isinstance(given, str) else given or ())
+        return
+    for key, value in given.items():
+        yield from _pairs(value, f"{section}{key}.") if isinstance(value, Mapping) else [(section + key, value)]
 
 
 def _split(assignment: str) -> tuple[str, str]:

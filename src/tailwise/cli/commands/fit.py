@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from tailwise.cli.shared import Channels, Columns, Device, ImageFolder, parse_channels
+from tailwise.cli.shared import DEVICE_HELP, Channels, Columns, Config, Device, ImageFolder, parse_channels
 from tailwise.core.files import require_paths
 
 
@@ -38,8 +38,13 @@ def demo(
 
 
 def fit(
-    labeled: Annotated[list[Path], Argument(help="Folders with one subfolder per class, or tables of path and label.")],
-    out: Annotated[Path, Option(metavar="RUN", help="A new folder for the model, its log and its report.")],
+    labeled: Annotated[
+        list[Path] | None, Argument(help="Folders with one subfolder per class, or tables of path and label.")
+    ] = None,
+    out: Annotated[
+        Path | None, Option(metavar="RUN", help="A new folder for the model, its log and its report.")
+    ] = None,
+    config: Config = None,
     unlabeled: Annotated[
         list[Path] | None, Option(metavar="POOL", help="Unlabeled images, in any class mix. Repeat it for more.")
     ] = None,
@@ -65,10 +70,10 @@ def fit(
     recipe: Annotated[str | None, Option(help="From scratch: fast, or paper (the default for acr).")] = None,
     steps: Annotated[int | None, Option(help="Training steps.")] = None,
     time_limit: Annotated[str | None, Option(help="Such as 90s, 20m or 2h.")] = None,
-    seed: Annotated[int, Option(help="The same seed repeats a run.")] = 0,
-    device: Device = "auto",
-    resume: Annotated[bool, Option("--resume", help="Go on with the run in --out.")] = False,
-    strict: Annotated[bool, Option("--strict", help="Stop at an unreadable image instead of skipping it.")] = False,
+    seed: Annotated[int | None, Option(help="The same seed repeats a run. Default: 0.")] = None,
+    device: Annotated[str | None, Option(help=f"{DEVICE_HELP} Default: auto.")] = None,
+    resume: Annotated[bool | None, Option(help="Go on with the run in --out.")] = None,
+    strict: Annotated[bool | None, Option(help="Stop at an unreadable image instead of skipping it.")] = None,
     settings: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting, as in augment.flip=false.")
     ] = None,
@@ -79,11 +84,12 @@ def fit(
 
     require_paths(*(unlabeled or ()))
     try:
-        fit(
-            labeled,
-            unlabeled,
+        run = fit(
+            labeled or None,
+            unlabeled or None,
             out=out,
-            val=val,
+            config=config,
+            val=val or None,
             images=images,
             columns=columns,
             mode=mode,
@@ -99,12 +105,12 @@ def fit(
             resume=resume,
             strict=strict,
             set=settings,
-            plugin=plugin or (),
-        )
+            plugin=plugin or None,
+        ).run
     except KeyboardInterrupt:
         print("Stopped. Repeat the command with --resume to go on.", file=sys.stderr)
         raise typer.Exit(1) from None
-    print(f"The model is in {out}. Open {out / 'report.html'}.")
+    print(f"The model is in {run}. Open {run / 'report.html'}.")
 
 
 def register(app: typer.Typer) -> None:
