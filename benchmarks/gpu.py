@@ -7,6 +7,7 @@ benchmarks time the paper's step, every method's step, and embedding.
 """
 
 import os
+import shlex
 import subprocess
 import sys
 import time
@@ -15,23 +16,29 @@ from pathlib import Path
 import torch
 
 ROOT = Path(__file__).resolve().parents[1]
+PYTEST = "-m pytest -q -m gpu --tb=short --show-capture=no --disable-warnings"
+# Only these are collected, as the others import packages that a GPU machine may lack.
+TEST_FILES = sorted(path for path in ROOT.glob("tests/**/test_*.py") if b"mark.gpu" in path.read_bytes())
 COMMANDS = (
-    "-m pytest -q -m gpu --tb=short --show-capture=no --disable-warnings",
+    " ".join([PYTEST, *(path.relative_to(ROOT).as_posix() for path in TEST_FILES)]),
     "benchmarks/step.py --device cuda --seconds 2",
     "benchmarks/methods.py --device cuda --rounds 1",
     "benchmarks/embed.py --device cuda --random-weights",
 )
 
 
+def run_python(arguments, timeout=None):
+    """In the clone, offline, and without the machine's own pytest plugins. Returns the exit status."""
+    settings = {"PYTHONPATH": str(ROOT / "src"), "HF_HUB_OFFLINE": "1", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    print(f"\n$ python {shlex.join(arguments)}", flush=True)
+    return subprocess.run([sys.executable, *arguments], cwd=ROOT, env=os.environ | settings, timeout=timeout).returncode
+
+
 def main():
     if not torch.cuda.is_available():
         sys.exit("PyTorch finds no CUDA device here.")
-    environment = os.environ | {"PYTHONPATH": str(ROOT / "src"), "HF_HUB_OFFLINE": "1"}
-    start, failed = time.monotonic(), []
-    for command in COMMANDS:
-        print(f"\n$ python {command}", flush=True)
-        if subprocess.run([sys.executable, *command.split()], cwd=ROOT, env=environment).returncode:
-            failed.append(command)
+    start = time.monotonic()
+    failed = [command for command in COMMANDS if run_python(command.split())]
     print(f"\nTook {time.monotonic() - start:.0f} s.")
     sys.exit(f"Failed: {'; '.join(failed)}" if failed else 0)
 

@@ -6,6 +6,7 @@ from toy import colours, toy_setup
 
 from tailwise.training.loop import train
 from tailwise.training.recipe import EngineConfig
+from tailwise.training.streamed import StreamedRun
 from tailwise.training.trainer import Trainer
 
 pytestmark = pytest.mark.gpu
@@ -42,6 +43,17 @@ def test_resume_is_exact_and_the_checkpoint_opens_on_a_cpu(deterministic, tmp_pa
     assert train(toy_setup(engine=EXACT), tmp_path, until=17)[0].steps_done == 17
     resumed, _ = train(toy_setup(device="cuda", engine=EXACT), tmp_path)
     torch.testing.assert_close(state(resumed), state(whole), rtol=0, atol=0)
+
+
+def test_runs_on_two_streams_end_as_they_do_alone(deterministic):
+    setups = [toy_setup(method, device="cuda", engine=EXACT) for method in ("acr", "fixmatch")]
+    runs = [StreamedRun(setup) for setup in setups]
+    while any(run.steps_left for run in runs):
+        for run in runs:
+            run.step()
+    torch.cuda.synchronize()
+    for run, setup in zip(runs, setups, strict=True):
+        torch.testing.assert_close(state(run.trainer), state(train(setup)[0]), rtol=0, atol=0)
 
 
 def test_a_step_never_waits_for_the_device():

@@ -51,7 +51,7 @@ class Corpus:
         """Tells copies of a set apart, by every label and a sample of the images."""
         digest = hashlib.sha256()
         for part in (self.train, self.test, self.unlabeled):
-            sample = part.take(range(0, len(part), max(1, len(part) // _DIGEST_SAMPLE))[:_DIGEST_SAMPLE])
+            sample = part.take(digest_rows(len(part)))
             digest.update(ascii(part.labels).encode() + content_keys(sample).tobytes())
         return f"{len(self.train):,} training and {len(self.test):,} test images ({digest.hexdigest()[:10]})"
 
@@ -86,6 +86,11 @@ class Corpus:
             classes, train, indices(train.labels, classes), unlabeled, test, indices(test.labels, classes)
         )
         return Cut(dataset, {"labeled": labeled, "pool": np.arange(len(unlabeled)) if own_pool else pool})
+
+
+def digest_rows(count: int) -> range:
+    """Those whose images enter a corpus's digest."""
+    return range(0, count, max(1, count // _DIGEST_SAMPLE))[:_DIGEST_SAMPLE]
 
 
 def indices(labels: list[str], classes: list[str]) -> np.ndarray:

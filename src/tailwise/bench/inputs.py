@@ -1,7 +1,7 @@
 """A split's images as the learners take them: pixels, or a pretrained backbone's cached features."""
 
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 import torch
@@ -10,7 +10,7 @@ from tailwise.bench.protocol import Protocol, RunConfig, RunSpec
 from tailwise.data.choose import choose_decoding
 from tailwise.data.dataset import Dataset
 from tailwise.data.decoding import EMPTY, Decoding
-from tailwise.encoders.image import scratch_body
+from tailwise.encoders.image import scratch_body, scratch_encoder
 from tailwise.learners.base import Data, Learner
 from tailwise.learners.frozen import FrozenLearner
 from tailwise.learners.on_features import FeatureLearner
@@ -19,7 +19,9 @@ from tailwise.learners.scratch import ScratchLearner
 from tailwise.learners.training import Training
 from tailwise.methods.registry import TAILWIND
 from tailwise.sources.embed import Embedder
+from tailwise.sources.pixels import PixelSource
 from tailwise.training.loop import Monitor
+from tailwise.training.trainer import Setup
 
 
 def read_inputs(dataset: Dataset, spec: RunSpec, device: torch.device) -> tuple[Data, np.ndarray]:
@@ -36,7 +38,21 @@ def read_inputs(dataset: Dataset, spec: RunSpec, device: torch.device) -> tuple[
 def learner_for(spec: RunSpec, config: RunConfig, data: Data, device: torch.device, monitor: Monitor) -> Learner:
     if spec.method == TAILWIND:
         return FrozenLearner(config=config.tailwind, seed=spec.seed)
-    training = Training(
+    training = _training(spec, config, monitor)
+    if spec.protocol.mode == "scratch":
+        return ScratchLearner(training, config.model, config.views, device)
+    embedder = _embedder(str(spec.protocol.model), spec.protocol.img_size, device, data.images.decoding)
+    return FeatureLearner(training, embedder, config.views)
+
+
+def scratch_setup(spec: RunSpec, config: RunConfig, data: Data, device: torch.device) -> Setup:
+    """What the `ScratchLearner` trains."""
+    source = PixelSource(data.items, device, config.views)
+    return _training(spec, config).setup(source, data.labels, partial(scratch_encoder, config.model, data.items))
+
+
+def _training(spec: RunSpec, config: RunConfig, monitor: Monitor | None = None) -> Training:
+    return Training(
         method=spec.method,
         parts=config.parts,
         recipe=config.recipe,
@@ -44,10 +60,6 @@ def learner_for(spec: RunSpec, config: RunConfig, data: Data, device: torch.devi
         seed=spec.seed,
         monitor=monitor,
     )
-    if spec.protocol.mode == "scratch":
-        return ScratchLearner(training, config.model, config.views, device)
-    embedder = _embedder(str(spec.protocol.model), spec.protocol.img_size, device, data.images.decoding)
-    return FeatureLearner(training, embedder, config.views)
 
 
 def require_model(protocol: Protocol, device: torch.device) -> None:

@@ -16,6 +16,7 @@ from tailwise.core.stored import reading, require_version
 
 LAST = 20  # evaluations
 RULES = {"final": "final", "last20": "mean of the last 20", "best": "best on test (optimistic)"}
+ALL_RULES = RULES | {"median20": "median of the last 20"}  # the last would make the listing too wide
 METRIC_NAMES = {"top1": "top-1", "recall": "mean recall"}
 HEADS = {
     "final": "each method's final head",
@@ -62,7 +63,8 @@ class Result:
     def score(self, rule: str = "final", metric: str = "top1", head: str = "final") -> float:
         """In percent."""
         values = [100 * entry[f"{head}_{metric}"] for entry in self.evaluations]
-        return {"final": values[-1], "last20": statistics.fmean(values[-LAST:]), "best": max(values)}[rule]
+        mean, median = statistics.fmean(values[-LAST:]), statistics.median(values[-LAST:])
+        return {"final": values[-1], "last20": mean, "median20": median, "best": max(values)}[rule]
 
 
 def find_results(folders: Sequence[Path]) -> dict[str, list[Result]]:

@@ -1,6 +1,8 @@
 """Doing one run in its folder: skipping it, resuming it, or noting why it failed."""
 
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
@@ -11,7 +13,7 @@ import torch
 
 from tailwise.bench.cells import Cell
 from tailwise.bench.corpus import Corpus, load_corpus
-from tailwise.bench.inputs import learner_for, read_inputs
+from tailwise.bench.inputs import learner_for, read_inputs, scratch_setup
 from tailwise.bench.mirror import Mirror
 from tailwise.bench.protocol import RunConfig, RunSpec
 from tailwise.bench.results import HEADS, Result
@@ -35,6 +37,7 @@ from tailwise.methods.registry import TAILWIND
 from tailwise.predictors.storage import save_predictor
 from tailwise.runs.folder import RunFolder
 from tailwise.training.checkpointer import Checkpointer
+from tailwise.training.streamed import StreamedRun
 from tailwise.training.trainer import Trainer
 
 
@@ -66,21 +69,17 @@ class Runner:
     def corpus(self, cell: Cell) -> Corpus:
         return self._corpus(cell.dataset, cell.size, self.place.data)
 
-    def run(self, spec: RunSpec) -> Outcome:
+    def config(self, spec: RunSpec) -> RunConfig:
         dataset = self.cut(spec.cell, spec.split_seed).dataset
-        path, config = self.place.out / spec.path, spec.config(len(dataset.classes), len(dataset.pool))
-        identity = spec.identity(config, self.corpus(spec.cell).digest)
+        return spec.config(len(dataset.classes), len(dataset.pool))
+
+    def run(self, spec: RunSpec) -> Outcome:
+        config = self.config(spec)
         try:
-            with RunFolder.claim(path, resume=True, command="bench") as folder:
-                if self.place.fresh:
-                    folder.record = {}
-                    for name in (CHECKPOINT, METRICS, WEIGHTS, DESCRIPTION, TEST_FEATURES, SPLIT, FAILURE):
-                        (path / name).unlink(missing_ok=True)
-                folder.require_same(identity)
+            with self._claim(spec, config) as folder:
+                path = folder.path
                 status: Literal["done", "skipped"] = "skipped" if folder.finished else "done"
                 if not folder.finished:
-                    folder.begin(identity, self.device)
-                    (path / FAILURE).unlink(missing_ok=True)
                     try:
                         folder.finish(self._train(spec, config, path))
                     except Exception as error:  # one diverged seed, or one faulty plugin, must not end a sweep
@@ -91,6 +90,30 @@ class Runner:
                 return Outcome(status, f"top-1 {result.score():.1f}, mean recall {result.score(metric='recall'):.1f}")
         except UserError as error:
             return Outcome("refused", str(error))
+
+    @contextmanager
+    def stepwise(self, spec: RunSpec) -> Iterator[StreamedRun]:
+        """An unfinished run from scratch, for the caller to take steps of. After the last one, `run` finishes it."""
+        config = self.config(spec)
+        with self._claim(spec, config) as folder:
+            data, test = self._read(spec)
+            scorer = Scorer(data.images, test, config.bench.evaluations)
+            yield StreamedRun(scratch_setup(spec, config, data, self.device), folder.path, scorer)
+
+    @contextmanager
+    def _claim(self, spec: RunSpec, config: RunConfig) -> Iterator[RunFolder]:
+        """The run's folder, finished or ready to train in."""
+        path, identity = self.place.out / spec.path, spec.identity(config, self.corpus(spec.cell).digest)
+        with RunFolder.claim(path, resume=True, command="bench") as folder:
+            if self.place.fresh:
+                folder.record = {}
+                for name in (CHECKPOINT, METRICS, WEIGHTS, DESCRIPTION, TEST_FEATURES, SPLIT, FAILURE):
+                    (path / name).unlink(missing_ok=True)
+            folder.require_same(identity)
+            if not folder.finished:
+                folder.begin(identity, self.device)
+                (path / FAILURE).unlink(missing_ok=True)
+            yield folder
 
     def _train(self, spec: RunSpec, config: RunConfig, path: Path) -> dict[str, Any]:
         (data, test), rows = self._read(spec), self.cut(spec.cell, spec.split_seed).rows

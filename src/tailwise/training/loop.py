@@ -35,6 +35,28 @@ def train(
     `until` pauses it after that many steps of its schedule.
     """
     checkpointer = Checkpointer(folder)
+    trainer, seconds_before = _take_up(setup, checkpointer, deadline)
+    end = min(until or trainer.total_steps, trainer.total_steps)
+    if trainer.steps_done < end:
+        trainer.prepare()
+        _run(trainer, checkpointer, monitor, end, _Clock(trainer, deadline, seconds_before))
+    return trainer, checkpointer.history
+
+
+def train_stepwise(
+    setup: Setup, folder: Path | None, monitor: Monitor | None, stopping: Callable[[], bool]
+) -> tuple[Trainer, Iterator[bool]]:
+    """`train` for a caller that asks for each step. Once `stopping` is true, the next step is saved and is the last."""
+    checkpointer = Checkpointer(folder)
+    trainer, seconds_before = _take_up(setup, checkpointer, math.inf)
+    if trainer.steps_done < trainer.total_steps:
+        trainer.prepare()
+    clock = _Clock(trainer, math.inf, seconds_before)
+    return trainer, _steps(trainer, checkpointer, monitor, trainer.total_steps, clock, stopping)
+
+
+def _take_up(setup: Setup, checkpointer: Checkpointer, deadline: float) -> tuple[Trainer, float]:
+    """The trainer at its checkpoint or at its start, and the seconds that it has trained for."""
     if saved := checkpointer.restore():
         # These were chosen by the clock, which would now choose differently.
         recipe, engine = replace(setup.recipe, steps=saved["steps"]), replace(setup.engine, compile=saved["compile"])
@@ -43,16 +65,11 @@ def train(
             trainer.load_state_dict(saved)
         except (ValueError, IndexError) as error:
             raise UserError(
-                f"The checkpoint in {folder} does not fit this run's network, method or images. "
+                f"The checkpoint in {checkpointer.folder} does not fit this run's network, method or images. "
                 f"Delete {CHECKPOINT} to train the run from its start."
             ) from error
-    else:
-        trainer = Trainer(within_budget(setup, deadline))
-    end = min(until or trainer.total_steps, trainer.total_steps)
-    if trainer.steps_done < end:
-        trainer.prepare()
-        _run(trainer, checkpointer, monitor, end, _Clock(trainer, deadline, saved["seconds"] if saved else 0.0))
-    return trainer, checkpointer.history
+        return trainer, saved["seconds"]
+    return Trainer(within_budget(setup, deadline)), 0.0
 
 
 class _Clock:
@@ -72,31 +89,44 @@ class _Clock:
 
 
 def _run(trainer: Trainer, checkpointer: Checkpointer, monitor: Monitor | None, end: int, clock: _Clock) -> None:
-    engine = trainer.setup.engine
-    log_every = trainer.method.task.capped(engine.log_every, 0.05)
-    saved_at = time.monotonic()
     # The bar counts work, as one stage's steps may cost several times another's.
     work = sum(trainer.stage_work) * end // trainer.total_steps
-    with progress("Training", work, initial=trainer.work_done) as bar, _held_signals() as signals:
+    with progress("Training", work, initial=trainer.work_done) as bar, held_signals() as signals:
         bar.bar_format = "{l_bar}{bar}| {elapsed} done, {remaining} left{postfix}"
-        while (before := trainer.steps_done) < end:
-            trainer.prepare()
-            due = time.monotonic() - saved_at >= engine.checkpoint_seconds
-            skip, stop, due = ranks.highest(clock.steps_behind(trainer), bool(signals), due)  # type: ignore[assignment]
-            trainer.advance(skip)
-            done = trainer.steps_done
-            bar.set_postfix_str(f"step {done:,} of {end:,}", refresh=False)
+        for stopped in _steps(trainer, checkpointer, monitor, end, clock, lambda: bool(signals)):
+            bar.set_postfix_str(f"step {trainer.steps_done:,} of {end:,}", refresh=False)
             bar.update(min(trainer.work_done, work) - bar.n)
-            if done // log_every > before // log_every or trainer.number == trainer.stage.steps:
-                entry = _entry(trainer, clock.seconds())
-                checkpointer.log(entry | (monitor(trainer) if monitor and ranks.rank() == 0 else {}))
-            if checkpointer.folder and (due or stop or done >= end):
-                _require_finite(trainer)
-                schedule = {"steps": trainer.setup.recipe.steps, "compile": engine.compile, "seconds": clock.seconds()}
-                checkpointer.save(trainer.state_dict() | schedule)
-                saved_at = time.monotonic()
-            if stop:
+            if stopped:
                 raise KeyboardInterrupt
+
+
+def _steps(
+    trainer: Trainer,
+    checkpointer: Checkpointer,
+    monitor: Monitor | None,
+    end: int,
+    clock: _Clock,
+    stopping: Callable[[], bool],
+) -> Iterator[bool]:
+    """Takes, logs and saves steps. After each it yields whether it was asked to stop there."""
+    engine = trainer.setup.engine
+    log_every = trainer.method.task.capped(engine.log_every, 0.05)
+    saved_at, stop = time.monotonic(), 0
+    while not stop and (before := trainer.steps_done) < end:
+        trainer.prepare()
+        is_due = time.monotonic() - saved_at >= engine.checkpoint_seconds
+        skip, stop, due = ranks.highest(clock.steps_behind(trainer), stopping(), is_due)
+        trainer.advance(skip)
+        done = trainer.steps_done
+        if done // log_every > before // log_every or trainer.number == trainer.stage.steps:
+            entry = _entry(trainer, clock.seconds())
+            checkpointer.log(entry | (monitor(trainer) if monitor and ranks.rank() == 0 else {}))
+        if checkpointer.folder and (due or stop or done >= end):
+            _require_finite(trainer)
+            schedule = {"steps": trainer.setup.recipe.steps, "compile": engine.compile, "seconds": clock.seconds()}
+            checkpointer.save(trainer.state_dict() | schedule)
+            saved_at = time.monotonic()
+        yield bool(stop)
 
 
 def _entry(trainer: Trainer, seconds: float) -> dict[str, Any]:
@@ -117,7 +147,7 @@ def _require_finite(trainer: Trainer) -> None:
 
 
 @contextmanager
-def _held_signals() -> Iterator[list[int]]:
+def held_signals() -> Iterator[list[int]]:
     """Note Ctrl-C and termination instead of acting on them, so that the loop can stop between two steps."""
     received: list[int] = []
 
