@@ -7,6 +7,7 @@ import torch
 from tiny_backbone import tiny_small_network
 
 from tailwise.learners.modes import auto
+from tailwise.methods import registry
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
@@ -41,6 +42,14 @@ def _no_small_network(request, tmp_path_factory, monkeypatch):
 @pytest.fixture
 def small_network(_no_small_network, monkeypatch):
     monkeypatch.setattr(auto, "_load", tiny_small_network)
+
+
+@pytest.fixture
+def forget_plugins():
+    before = set(registry.registered())
+    yield
+    for name in set(registry.registered()) - before:
+        del registry.registered()[name]
 
 
 def pytest_runtest_setup(item):

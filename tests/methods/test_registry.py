@@ -20,14 +20,7 @@ from tailwise.training.recipe import Recipe
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "examples" / "debias.py"
-
-
-@pytest.fixture(autouse=True)
-def _forget_plugins():
-    before = set(registry.registered())
-    yield
-    for name in set(registry.registered()) - before:
-        del registry.registered()[name]
+pytestmark = pytest.mark.usefixtures("forget_plugins")
 
 
 def command(capsys, *arguments):

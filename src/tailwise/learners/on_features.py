@@ -36,8 +36,9 @@ class FeatureLearner:
         for done, fold in enumerate(split.fits):
             rows, now = split.training(fold), time.monotonic()
             source = FeatureSource(np.concatenate([data.labeled[rows], data.pool]), self.embedder.device, self.noise)
+            neck = partial(Neck, source.sample)
             trainer, _ = train(
-                self.training.setup(source, labels.take(rows), partial(Neck, source.sample), pretrained=True),
+                self.training.setup(source, labels.take(rows), neck, pretrained=True, checks_losses=done == 0),
                 workdir if fold == WHOLE else None,
                 monitor=self.training.monitor_for(data) if fold == WHOLE else None,
                 deadline=now + (budget.deadline(CLOSING_SECONDS) - now) / (len(split.fits) - done),

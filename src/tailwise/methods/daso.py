@@ -31,6 +31,7 @@ class DASO(Part):
 
     requires = ("fixmatch",)
     rank = -1
+    dispensable_losses = ("align",)
     feeds = (Feed("prototypes", "labeled", "weak", "averaged"),)
 
     def __init__(self, config: Config, task: Task) -> None:

@@ -56,6 +56,7 @@ class Part(nn.Module):
     stores_targets: ClassVar[bool] = False  # `refine` looks its guesses up, so the step needs no weak view for it
     removes_prior: ClassVar[bool] = False  # from the logits, by other means than `adjust`, an offset or a final head
     final_head: ClassVar[bool] = False  # `predict` uses a head of its own; a method has one such part at most
+    dispensable_losses: ClassVar[tuple[str, ...]] = ()  # on features alone: the part also runs on cached ones without
     pretrained_defaults: ClassVar[dict[str, Any]] = {}  # Config values for a pretrained encoder
 
     feeds: tuple[Feed, ...] = ()  # images beyond the labeled, weak and strong ones

@@ -84,15 +84,15 @@ class TrainingStep:
             return encoder(inputs).float()
 
     def _losses(self, features: dict[str, Tensor], draw: Draw) -> tuple[Tensor, dict[str, Tensor], Batch, Tensor]:
-        batch = self._batch(features, draw)
+        batch = self.batch(features, draw)
         terms, pseudo_labels = self.state.live.method.losses(batch, self.stage)
         loss = torch.stack(list(terms.values())).sum()
         metrics = {"loss": loss.detach(), **{f"loss_{name}": term.detach() for name, term in terms.items()}}
         if len(pseudo_labels):
             metrics["mask_rate"] = (pseudo_labels >= 0).float().mean()
-        return loss, metrics, self._batch({name: each.detach() for name, each in features.items()}, draw), pseudo_labels
+        return loss, metrics, self.batch({name: each.detach() for name, each in features.items()}, draw), pseudo_labels
 
-    def _batch(self, features: dict[str, Tensor], draw: Draw) -> Batch:
+    def batch(self, features: dict[str, Tensor], draw: Draw) -> Batch:
         layout = self.layout
         named: dict[str, Tensor] = {}
         for encoder, encoded in features.items():

@@ -20,6 +20,7 @@ from tailwise.stats.priors import normalise
 from tailwise.stats.splits import Labels, Split
 from tailwise.training import accelerate
 from tailwise.training.batch_sampler import BatchLayout, BatchSampler, Draw
+from tailwise.training.idle_losses import check_losses
 from tailwise.training.recipe import EngineConfig, Recipe
 from tailwise.training.step import TrainingStep
 from tailwise.training.train_state import MethodModel, TrainState, seeded_model
@@ -40,6 +41,7 @@ class Setup:
     seed: int = 0
     pretrained: bool = False
     start_head: nn.Linear | None = None  # what every head starts as, instead of fresh weights
+    checks_losses: bool = True  # off where a run repeats one that was checked, and would repeat its warnings
 
     @property
     def dtype(self) -> torch.dtype:
@@ -123,6 +125,8 @@ class Trainer:
         wrap, layout = accelerate.compiled if compiling else accelerate.eager, self.layout
         self.draws = self._draws()
         self._run_step = self.step = TrainingStep(self.state, self.source, stage, layout, prior, self.dtype, wrap)
+        if setup.checks_losses:
+            check_losses(self.step, self.draws[self.number])
         # Collectives are left out of graphs: that pairing has not been tested.
         if self.device.type == "cuda" and setup.engine.graphs and ranks.count() == 1:
             self._run_step = accelerate.CapturedStep(self.step, self.draws[self.number])
