@@ -42,6 +42,16 @@ def test_the_weak_view_is_a_flip_and_a_crop_of_the_reflected_image():
     np.testing.assert_array_equal(ours, np.stack(expected))
 
 
+def test_zero_padding_is_pillows_crop_beyond_the_edge():
+    image = Image.fromarray(pictures(32)[0])
+    cases = [(flip, left, top) for flip in (True, False) for left in range(9) for top in range(9)]
+    noise = torch.tensor([[0.25 if flip else 0.75, (left + 0.5) / 9, (top + 0.5) / 9] for flip, left, top in cases])
+    ours = Augmenter(32, AugmentConfig(padding="zeros")).weak(torch.tensor(np.stack([image] * len(cases))), noise)
+    sides = {False: image, True: image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)}
+    expected = [sides[flip].crop((left - 4, top - 4, left + 28, top + 28)) for flip, left, top in cases]
+    np.testing.assert_array_equal(ours, np.stack(expected))
+
+
 def test_cutout_is_pushed_in_at_the_top_left_and_clipped_at_the_bottom_right():
     centres = torch.tensor([[0.0, 0.0], [0.5, 0.3], [0.99, 0.99]])
     ours = geometry.cutout(torch.zeros(3, 32, 32, 3, dtype=torch.uint8), centres)

@@ -123,6 +123,36 @@ def test_published_recipes():
     assert config("cifar100", "acr", recipe="published", model="wrn-28-2").model == "wrn-28-2"
 
 
+@pytest.mark.parametrize(
+    ("cell", "method", "options", "momentum", "padding", "labeled_in_pool"),
+    [
+        ("cifar10", "acr", {}, 0.001, "reflect", True),
+        ("stl10", "acr", {}, 0.001, "reflect", False),
+        ("stl10", "fixmatch", {"recipe": "paper"}, 0.001, "reflect", False),
+        ("imagenet127", "acr", {}, 0.1, "reflect", True),
+        ("cifar10", "acr", {"recipe": "paper", "model": "resnet50"}, 0.1, "reflect", True),
+        ("imagenet127", "acr", {"model": "wrn-28-2"}, 0.001, "reflect", True),
+        ("cifar10", "fixmatch", {}, 0.1, "reflect", False),
+        ("cifar10", "darp+crt", {}, 0.1, "zeros", True),
+        ("cifar10", "cossl", {}, 0.001, "zeros", True),
+        ("cifar10", "tras", {}, 0.001, "zeros", False),
+        ("imagenet127", "cossl", {}, 0.1, "zeros", True),
+    ],
+)
+def test_the_released_programs_details(cell, method, options, momentum, padding, labeled_in_pool):
+    found = config(cell, method, **{"recipe": "published"} | options)
+    assert (found.recipe.norm_momentum, found.views.padding) == (momentum, padding)
+    assert found.recipe.labeled_in_pool == labeled_in_pool
+
+
+def test_fit_gives_resnet50_the_papers_batch_norm_too():
+    assert PRESETS["paper"].recipe_for("resnet50") == config("cifar10", "acr", model="resnet50").recipe
+
+
+def test_the_sweep_gives_daso_logit_adjustment():
+    assert {method for _, method in select(["sweep"])} == {canonical("daso+la"), "acr"}
+
+
 @pytest.mark.parametrize("name", PRESETS)
 def test_the_shared_recipes_are_those_of_fit(name):
     preset, found = PRESETS[name], config("cifar10", "daso", recipe=name)

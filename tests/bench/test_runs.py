@@ -100,6 +100,12 @@ def test_finished_runs_are_skipped(run, finished, tmp_path, capsys):
     assert (reference(out) / "model.safetensors").stat().st_mtime_ns == before
 
 
+def test_a_run_in_another_precision_is_never_skipped_silently(run, tmp_path, capsys):
+    assert run("--set", "engine.precision=float32", method="supervised") == run(method="supervised") == 0
+    assert run("--set", "engine.precision=bfloat16", method="supervised") == 2
+    assert "was trained in float32" in capsys.readouterr().err
+
+
 def test_a_cut_run_ends_like_an_unbroken_one(run, finished, tmp_path, monkeypatch):
     score, steps = Scorer.__call__, []
 

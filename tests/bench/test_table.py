@@ -10,7 +10,9 @@ from tailwise.core.errors import UserError
 CELL = "cifar100-n50-m400-r10-reversed"
 
 
-def write_run(root, seed, top1, *, method="acr", protocol="One", finished=True, error=None, rate=0.03, data="a"):
+def write_run(
+    root, seed, top1, *, method="acr", protocol="One", finished=True, error=None, rate=0.03, data="a", **more
+):
     folder = root / protocol / f"{method}-{seed}"
     folder.mkdir(parents=True)
     about = {"protocol": protocol, "mode": "scratch", "cell": CELL, "method": method, "seed": seed}
@@ -22,7 +24,7 @@ def write_run(root, seed, top1, *, method="acr", protocol="One", finished=True, 
         "environment": {"device": "cpu"},
         "finished": finished,
     }
-    (folder / "run.json").write_text(json.dumps(record))
+    (folder / "run.json").write_text(json.dumps(record | more))
     entries = [{"final_top1": v / 100, "final_recall": v / 200, "standard_top1": 0.07} for v in top1]
     (folder / "metrics.jsonl").write_text("".join(json.dumps(entry) + "\n" for entry in [*entries, {"loss": 1}]))
     if error:
@@ -48,6 +50,39 @@ def test_every_figure_under_its_name(runs):
     expected |= {"recall_final": 31, "runs": 2, "published": 57.0, "published_std": 0.46}
     assert {name: float(row[name]) for name in expected} == pytest.approx(expected, abs=1e-4)
     assert (row["seeds"], row["failed_seeds"], row["unfinished_seeds"]) == ("0 1", "2", "3")
+
+
+def test_the_median_of_the_last_twenty(tmp_path):
+    write_run(tmp_path, 0, [99] * 5 + [10] * 9 + [50, 60] + [70] * 9)
+    (row,) = csv.DictReader(table(tmp_path, "csv").splitlines())
+    assert (float(row["top1_median20"]), float(row["top1_last20"])) == pytest.approx((55, 41.5))
+    assert "| acr | 55.0 [" in table(tmp_path, rule="median20")
+
+
+def test_each_row_of_a_csv_has_its_own_notes(runs):
+    write_run(runs, 0, [50], method="fixmatch")
+    fixmatch, acr = (row["notes"] for row in csv.DictReader(table(runs, "csv").splitlines()))
+    for note in ("From WRN-28-8", "seed 2 failed: The loss"):
+        assert (note in acr, note in fixmatch) == (True, False)
+
+
+def test_precisions_never_share_a_table(tmp_path):
+    write_run(tmp_path, 0, [50], precisions=["float32"])
+    write_run(tmp_path, 1, [60])  # of 0.1.0
+    assert "| acr | 55.0 ± 7.1 [" in table(tmp_path, rule="final")
+    assert "cpu in an unrecorded precision, cpu in float32" in table(tmp_path)
+    write_run(tmp_path / "gpu", 0, [70], precisions=["bfloat16"])
+    scores = {title: [run.score() for run in runs] for title, runs in find_results([tmp_path]).items()}
+    assert scores == {"One; in float32": [50], "One; in an unrecorded precision": [60], "One; in bfloat16": [70]}
+
+
+def test_a_run_from_before_a_setting_joins_those_that_kept_its_value(tmp_path):
+    write_run(tmp_path, 0, [50])
+    write_run(tmp_path, 1, [60], settings={"train.rate": 0.03, "augment.padding": "reflect", "acr.new": 1})
+    assert len(find_results([tmp_path])["One"]) == 2
+    write_run(tmp_path, 2, [60], settings={"train.rate": 0.03, "augment.padding": "zeros"})
+    with pytest.raises(UserError, match="padding differs"):
+        table(tmp_path)
 
 
 def test_markdown(runs):

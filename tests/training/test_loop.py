@@ -51,8 +51,27 @@ def test_the_update_is_plain_nesterov_sgd_with_the_papers_schedule_and_average()
 
 
 def test_a_short_runs_average_forgets_its_first_weights():
-    assert (1 - Recipe().average_weight(0, 500)) ** 500 < 1e-6
+    assert (1 - Recipe(steps=500).average_weight(0, 500)) ** 500 < 1e-6
     assert Recipe().average_weight(0, 250_000) == pytest.approx(0.001)
+
+
+@pytest.mark.parametrize("method", ["crt", "cossl"])
+def test_a_head_stage_of_a_full_run_averages_as_published(method):
+    trainer = Trainer(toy_setup(method, steps=250_000))
+    while trainer.stage.name != "head":
+        trainer.advance(skip=250_000)
+        trainer.prepare()
+    assert (trainer.stage.steps, float(trainer.draws[0].clock[3])) == (5000, pytest.approx(0.001))
+
+
+def test_logits_of_a_pool_never_hold_all_its_features(monkeypatch):
+    monkeypatch.setattr("tailwise.training.trainer.inference_batch", lambda *_: 16)
+    trainer, rows, sizes = Trainer(toy_setup("darp")), range(31, 131), []
+    head = trainer.state.average.method.head
+    expected = head(trainer.features(rows))
+    head.register_forward_pre_hook(lambda _, inputs: sizes.append(len(inputs[0])))
+    torch.testing.assert_close(trainer.logits(rows), expected)
+    assert sizes == [16] * 6 + [4]
 
 
 def test_ctrl_c_saves_and_the_resumed_run_ends_like_an_unbroken_one(tmp_path):

@@ -15,12 +15,16 @@ def _pick(images: Tensor, ys: Tensor, xs: Tensor) -> Tensor:
     return images.reshape(-1, 3).index_select(0, (first + ys * side + xs).flatten()).view_as(images)
 
 
-def flip_and_shift(images: Tensor, flip: Tensor, dx: Tensor, dy: Tensor) -> Tensor:
-    """Mirror where `flip` is set, then crop at an offset from the reflect-padded image."""
+def flip_and_shift(images: Tensor, flip: Tensor, dx: Tensor, dy: Tensor, *, black: bool = False) -> Tensor:
+    """Mirror where `flip` is set, then crop at an offset from the image, padded with its reflection or with black."""
     last = images.shape[1] - 1
     axis = torch.arange(last + 1, device=images.device)
     xs, ys = (last - (last - (axis + offset[:, None]).abs()).abs() for offset in (dx, dy))
-    return _pick(images, ys[:, :, None], torch.where(flip[:, None], last - xs, xs)[:, None, :])
+    images = _pick(images, ys[:, :, None], torch.where(flip[:, None], last - xs, xs)[:, None, :])
+    if not black:
+        return images
+    inside_x, inside_y = xs == axis + dx[:, None], ys == axis + dy[:, None]
+    return images * (inside_y[:, :, None] & inside_x[:, None, :])[..., None]
 
 
 def quarter_turns(images: Tensor, turns: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """FixMatch's weak and strong views, as pure functions of uint8 images and uniform random numbers."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
@@ -20,6 +21,7 @@ class AugmentConfig:
     colour: bool = True  # off: strong views keep every pixel's colour and brightness
     cutout: bool = True
     shift: float = setting(0.125, 0, 0.5)  # the weak view's largest shift, as a share of the side
+    padding: Literal["reflect", "zeros"] = "reflect"  # what a shift brings in
     operations: int = setting(2, 0, 8)  # drawn for each strong view
     chance: float = setting(0.5, 0, 1)  # that a drawn operation is applied
     spared: float = setting(0.0, 0, 1)  # share of the strong views that stay weak
@@ -48,7 +50,8 @@ class Augmenter(nn.Module):
         if self.config.turn:
             images = geometry.quarter_turns(images, _below(noise[:, self.noise_width - 1], 4))
         dx, dy = (_below(noise[:, 1:3], 2 * self.padding + 1) - self.padding).unbind(1)
-        return geometry.flip_and_shift(images, noise[:, 0] < (0.5 if self.config.flip else 0), dx, dy)
+        flip = noise[:, 0] < (0.5 if self.config.flip else 0)
+        return geometry.flip_and_shift(images, flip, dx, dy, black=self.config.padding == "zeros")
 
     def strong(self, images: Tensor, noise: Tensor) -> Tensor:
         images = weak = self.weak(images, noise)

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from tailwise.bench.cells import Cell
-from tailwise.bench.paper import expand
+from tailwise.bench.paper import SWEEP_METHODS, expand
 from tailwise.bench.results import Result
 from tailwise.bench.table import Groups, grouped, spread
 from tailwise.core.errors import UserError
@@ -43,6 +43,7 @@ def draw_all(
     methods, (baseline, *_) = expand(methods, present), expand([baseline], {*present, *METHODS}) or [""]
     if unknown := sorted(set(methods) - present):
         raise UserError(f"There are no runs of {unknown[0]}. The methods here: {', '.join(sorted(present))}.")
+    swept = methods or list(dict.fromkeys([*METHODS, *SWEEP_METHODS]))
     methods, drawn, planned = methods or METHODS, False, []
     kinds = (
         (
@@ -53,7 +54,7 @@ def draw_all(
         (
             "3-pool-ratio",
             f"{LEAST_RATIOS} pool ratios, as `bench run sweep` has",
-            partial(pool_ratios, methods=methods),
+            partial(pool_ratios, methods=swept),
         ),
         ("4-distances", "acr", partial(distances)),
         ("5-tsne", f"one of {', '.join(methods)}, with its {TEST_FEATURES}", partial(embeddings, methods=methods)),

@@ -1,7 +1,7 @@
 """A split's images as the learners take them: pixels, or a pretrained backbone's cached features."""
 
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 
 import numpy as np
 import torch
@@ -60,6 +60,18 @@ def _training(spec: RunSpec, config: RunConfig, monitor: Monitor | None = None) 
         seed=spec.seed,
         monitor=monitor,
     )
+
+
+def precision_of(spec: RunSpec, config: RunConfig, device: torch.device) -> str:
+    """That of the encoder. Heads are in float32 everywhere."""
+    if spec.protocol.mode == "probe":
+        return _engine_name(str(spec.protocol.model), spec.protocol.img_size, device)
+    return str(config.engine.dtype_on(device)).removeprefix("torch.")
+
+
+@cache
+def _engine_name(model: str, size: int, device: torch.device) -> str:
+    return _embedder(model, size, device, EMPTY).engine.name
 
 
 def require_model(protocol: Protocol, device: torch.device) -> None:

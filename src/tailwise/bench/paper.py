@@ -11,7 +11,7 @@ from tailwise.core.ablations import ABLATIONS, short_name
 from tailwise.core.errors import UserError
 
 SWEEP_RATIOS = (100, 80, 60, 40, 20, 1, 1 / 20, 1 / 40, 1 / 60, 1 / 80, 1 / 100)
-SWEEP_METHODS = ("fixmatch+daso", "acr")
+SWEEP_METHODS = ("fixmatch+la+daso", "acr")  # Figure 3 gives DASO logit adjustment
 _DATASETS = {"CIFAR10-LT": "cifar10", "CIFAR100-LT": "cifar100", "STL10-LT": "stl10", "ImageNet-127": "imagenet127"}
 
 

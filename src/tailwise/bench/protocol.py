@@ -141,9 +141,10 @@ class RunSpec:
         if self.protocol.mode == "probe":
             return feature_recipe()
         if self.protocol.recipe == "published":
-            return published_recipe(self.cell, {part.name for part in parts}, any(part.uses_pool for part in parts))
+            names, uses_pool = {part.name for part in parts}, any(part.uses_pool for part in parts)
+            return published_recipe(self.cell, names, uses_pool).on(self.protocol.model)
         if self.protocol.recipe == "paper":
-            return paper_recipe(self.cell)
+            return paper_recipe(self.cell).on(self.protocol.model)
         return preset_recipe(self.protocol.recipe, self.protocol.steps, num_classes, pool_size)
 
     def identity(self, config: RunConfig, data: str) -> dict[str, dict[str, Any]]:

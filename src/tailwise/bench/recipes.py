@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from tailwise.bench.cells import Cell
 from tailwise.learners.on_features import FEATURE_RECIPE
-from tailwise.training.presets import PRESETS
+from tailwise.training.presets import PRESETS, PUBLISHED_NORM_MOMENTA
 
 # The DASO paper's, from which the baselines of Tables 1 to 3 come.
 DASO = {
@@ -29,9 +29,11 @@ ADAM = {
     "train.weak_gradients": False,
     "train.average_buffers": True,
     "train.norm_momentum": 0.1,
+    "augment.padding": "zeros",
     "augment.operations": 3,
     "augment.chance": 1.0,
 }
+WIDE_RESNET_NORMS = {"train.norm_momentum": 0.001}  # in the programs of CoSSL, TRAS and CDMAD, unlike DARP's
 SIMPRO = {"train.steps": 43_000, "train.rate": 0.17, "train.pool_batch": 512, "train.labeled_in_pool": False}
 SIMPRO_BY_DATASET: dict[str, dict[str, Any]] = {
     "cifar100": {"simpro.tau": 1.0, "train.threshold": 0.2},
@@ -55,7 +57,7 @@ CPE = {
     "augment.chance": 1.0,
 }
 CPE_CIFAR100 = {"cpe.medium_from": 0.35, "cpe.tail_from": 0.7}
-CDMAD = ADAM | {"train.rate": 0.0015, "train.labeled_batch": 32, "train.norm_momentum": 0.001}
+CDMAD = ADAM | WIDE_RESNET_NORMS | {"train.rate": 0.0015, "train.labeled_batch": 32}
 
 
 class Named(NamedTuple):
@@ -63,12 +65,18 @@ class Named(NamedTuple):
     network: str
     settings: dict[str, Any]  # those of parts that a method lacks are passed over
 
+    def on(self, model: str | None) -> "Named":
+        """A published recipe on the user's network, if there is one."""
+        network = model or self.network
+        norms = {"train.norm_momentum": PUBLISHED_NORM_MOMENTA[network]} if network in PUBLISHED_NORM_MOMENTA else {}
+        return Named(self.name, network, self.settings | norms)
+
 
 def paper_recipe(cell: Cell) -> Named:
     """The ACR paper's own, for any method."""
     if cell.dataset == "imagenet127":  # its test set is long-tailed too
         return Named("ACR", "resnet50", {"acr.tau": 0.5})
-    return Named("ACR", "wrn-28-2", {})
+    return Named("ACR", "wrn-28-2", {"train.labeled_in_pool": cell.dataset != "stl10"})
 
 
 def preset_recipe(name: str, steps: int | None, num_classes: int, pool_size: int) -> Named:
@@ -99,7 +107,8 @@ def published_recipe(cell: Cell, parts: set[str], uses_pool: bool) -> Named:
     if "cdmad" in parts:
         return Named("CDMAD", own.network, CDMAD | {"train.weight_decay": _cdmad_decay(cell)})
     if cell.dataset == "imagenet127" or parts & {"cossl", "tras", "crt"}:
-        return Named("Adam", own.network, ADAM | {"train.labeled_in_pool": "tras" not in parts} | _tuned(cell))
+        norms = WIDE_RESNET_NORMS if parts & {"cossl", "tras"} else {}
+        return Named("Adam", own.network, ADAM | norms | {"train.labeled_in_pool": "tras" not in parts} | _tuned(cell))
     return Named("DASO", own.network, DASO | _tuned(cell) if uses_pool else DASO_SUPERVISED)
 
 

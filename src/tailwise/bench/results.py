@@ -18,6 +18,7 @@ LAST = 20  # evaluations
 RULES = {"final": "final", "last20": "mean of the last 20", "best": "best on test (optimistic)"}
 ALL_RULES = RULES | {"median20": "median of the last 20"}  # the last would make the listing too wide
 METRIC_NAMES = {"top1": "top-1", "recall": "mean recall"}
+EARLIER_SETTINGS = {"augment.padding": "reflect"}  # of the runs from before there was a choice
 HEADS = {
     "final": "each method's final head",
     "standard": "the standard head",
@@ -46,6 +47,16 @@ class Result:
     def finished(self) -> bool:
         return self.record["finished"]
 
+    @property
+    def precisions(self) -> list[str]:
+        """Two if it was resumed in another, and none if a record of 0.1.0 left the choice to the device."""
+        asked = self.record["settings"].get("engine.precision", "auto")
+        return self.record.get("precisions", [asked] if asked != "auto" and self.about["mode"] == "scratch" else [])
+
+    @property
+    def precision(self) -> str:
+        return " and ".join(self.precisions) or "an unrecorded precision"
+
     @cached_property
     def failure(self) -> str | None:
         return read_json(self.path / FAILURE)["error"] if (self.path / FAILURE).exists() and not self.finished else None
@@ -68,7 +79,7 @@ class Result:
 
 
 def find_results(folders: Sequence[Path]) -> dict[str, list[Result]]:
-    """Every benchmark run under the folders, by protocol."""
+    """Every benchmark run under the folders, by protocol, and by precision where a protocol has several."""
     paths = {
         Path(place, RECORD).resolve() for folder in folders for place, _, names in os.walk(folder) if RECORD in names
     }
@@ -81,9 +92,21 @@ def find_results(folders: Sequence[Path]) -> dict[str, list[Result]]:
             protocols.setdefault(record["bench"]["protocol"], []).append(Result(path.parent, record))
     if not protocols:
         raise UserError(f"There are no runs of `tailwise bench run` under {', '.join(map(str, folders))}.")
-    for results in protocols.values():
+    tables = {
+        name: same for title, results in protocols.items() for name, same in _by_precision(title, results).items()
+    }
+    for results in tables.values():
         _require_comparable(results)
-    return protocols
+    return tables
+
+
+def _by_precision(title: str, results: list[Result]) -> dict[str, list[Result]]:
+    if len({result.precision for result in results if result.precisions}) < 2:
+        return {title: results}
+    tables: dict[str, list[Result]] = {}
+    for result in results:
+        tables.setdefault(f"{title}; in {result.precision}", []).append(result)
+    return tables
 
 
 def _require_comparable(results: list[Result]) -> None:
@@ -95,10 +118,10 @@ def _require_comparable(results: list[Result]) -> None:
             raise UserError(f"{twin.path} and {result.path} are the same run, which would count twice. Leave one out.")
         for key, section in ((by_cell, "data"), (by_row, "settings")):
             first = firsts.setdefault(key, result)
-            ours, theirs = result.record[section], first.record[section]
-            for name in ours | theirs:
-                if ours.get(name) != theirs.get(name) and not name.startswith("engine."):
+            ours, theirs = (EARLIER_SETTINGS | each.record[section] for each in (result, first))
+            for name in sorted(ours.keys() & theirs.keys()):  # releases add and retire some
+                if ours[name] != theirs[name] and not name.startswith("engine."):
                     raise UserError(
-                        f"Two runs cannot share a table, as {name} differs: {theirs.get(name)} in {first.path}, and "
-                        f"{ours.get(name)} in {result.path}. Leave one out, or run it again with --fresh."
+                        f"Two runs cannot share a table, as {name} differs: {theirs[name]} in {first.path}, and "
+                        f"{ours[name]} in {result.path}. Leave one out, or run it again with --fresh."
                     )

@@ -13,10 +13,10 @@ import torch
 
 from tailwise.bench.cells import Cell
 from tailwise.bench.corpus import Corpus, load_corpus
-from tailwise.bench.inputs import learner_for, read_inputs, scratch_setup
+from tailwise.bench.inputs import learner_for, precision_of, read_inputs, scratch_setup
 from tailwise.bench.mirror import Mirror
 from tailwise.bench.protocol import RunConfig, RunSpec
-from tailwise.bench.results import HEADS, Result
+from tailwise.bench.results import EARLIER_SETTINGS, HEADS, Result
 from tailwise.bench.scoring import Scorer
 from tailwise.core.errors import TrainingError, UserError
 from tailwise.core.files import atomic_path, write_json
@@ -109,11 +109,29 @@ class Runner:
                 folder.record = {}
                 for name in (CHECKPOINT, METRICS, WEIGHTS, DESCRIPTION, TEST_FEATURES, SPLIT, FAILURE):
                     (path / name).unlink(missing_ok=True)
-            folder.require_same(identity)
+            precisions = self._require_same(folder, identity, spec, config)
             if not folder.finished:
-                folder.begin(identity, self.device)
+                folder.begin(identity, self.device, precisions=precisions)
                 (path / FAILURE).unlink(missing_ok=True)
             yield folder
+
+    def _require_same(
+        self, folder: RunFolder, identity: dict[str, dict[str, Any]], spec: RunSpec, config: RunConfig
+    ) -> list[str]:
+        """Refuse a folder that holds another run. Returns the precisions that it will have been trained in."""
+        precision = precision_of(spec, config, self.device)
+        if not folder.record:
+            return [precision]
+        folder.record["settings"] = EARLIER_SETTINGS | folder.record["settings"]
+        folder.require_same(identity)
+        earlier = Result(folder.path, folder.record)
+        if (
+            folder.finished
+            and config.engine.precision != "auto"
+            and precision not in (earlier.precisions or [precision])
+        ):
+            raise UserError(f"{folder.path} was trained in {earlier.precision}. Give this precision another --out.")
+        return sorted({precision, *earlier.precisions})
 
     def _train(self, spec: RunSpec, config: RunConfig, path: Path) -> dict[str, Any]:
         (data, test), rows = self._read(spec), self.cut(spec.cell, spec.split_seed).rows

@@ -2,14 +2,14 @@
 
 import re
 import statistics
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import NamedTuple
 
 from tailwise.bench.cells import Cell
 from tailwise.bench.paper import expand, paper_methods, published_figure, select
-from tailwise.bench.results import HEADS, LAST, METRIC_NAMES, RULES, Result
+from tailwise.bench.results import ALL_RULES, HEADS, LAST, METRIC_NAMES, RULES, Result
 from tailwise.core.ablations import ABLATIONS
 from tailwise.core.errors import UserError
 from tailwise.data.sheets import csv_line
@@ -42,7 +42,7 @@ Groups = dict[tuple[Cell, str], list[Result]]
 def render(protocols: dict[str, list[Result]], form: str, view: View) -> str:
     for option, value, choices in (
         ("--format", form, ("markdown", "latex", "csv")),
-        ("--grid", view.rule or "final", RULES),
+        ("--grid", view.rule or "final", ALL_RULES),
         ("--metric", view.metric, METRIC_NAMES),
         ("--head", view.head, HEADS),
     ):
@@ -100,9 +100,14 @@ def _figure(mean: float | None, deviation: float | None) -> str:
 def _published(cell: Cell, method: str, deviation: bool = True) -> str:
     if not (entry := published_figure(cell, method)):
         return ""
+    return _figure(entry.top1, entry.std if deviation else None) + _marks(cell, method)
+
+
+def _marks(cell: Cell, method: str) -> str:
+    """The footnotes of a published figure."""
     wide = cell.dataset == "cifar100" and method.startswith("acr")
     other_metric = cell.dataset == "imagenet127" and method != "acr"
-    return _figure(entry.top1, entry.std if deviation else None) + "†" * wide + "‡" * other_metric
+    return "†" * wide + "‡" * other_metric
 
 
 def _count(runs: Sequence[Result]) -> str:
@@ -119,7 +124,7 @@ def _listing(title: str, groups: Groups, view: View) -> ResultsTable:
         + [_published(cell, method)] * view.published
         for (cell, method), runs in groups.items()
     ]
-    return ResultsTable(title, header + ["published"] * view.published, rows, _notes(groups, rows, view))
+    return ResultsTable(title, header + ["published"] * view.published, rows, _notes(groups, view))
 
 
 def _grid(title: str, groups: Groups, view: View) -> ResultsTable:
@@ -134,8 +139,8 @@ def _grid(title: str, groups: Groups, view: View) -> ResultsTable:
 
     methods = sorted({method for _, method in groups}, key=method_order)
     rows = [[method, *(entry(cell, method) for cell in cells)] for method in methods]
-    shown = f"{METRIC_NAMES[view.metric]}, {RULES[view.rule]}".capitalize()
-    notes = [f"{shown}; {usual} run{'s' * (usual > 1)} each unless stated.", *_notes(groups, rows, view)]
+    shown = f"{METRIC_NAMES[view.metric]}, {ALL_RULES[view.rule]}".capitalize()
+    notes = [f"{shown}; {usual} run{'s' * (usual > 1)} each unless stated.", *_notes(groups, view)]
     recipes: dict[str, dict[str, None]] = {}
     for (cell, method), runs in groups.items():
         recipes.setdefault("{recipe}, {model}".format(**runs[0].about), {})[f"{method} on {cell.name}"] = None
@@ -145,26 +150,30 @@ def _grid(title: str, groups: Groups, view: View) -> ResultsTable:
     return ResultsTable(title, ["method", *(cell.name for cell in cells)], rows, notes)
 
 
-def _notes(groups: Groups, rows: list[list[str]], view: View) -> list[str]:
-    runs, text = [run for each in groups.values() for run in each], "".join(map("".join, rows))
+def _notes(groups: Groups, view: View) -> list[str]:
+    runs = [run for each in groups.values() for run in each]
     seeds = ", ".join(map(str, sorted({run.about["seed"] for run in runs})))
-    devices = ", ".join(sorted({run.record["environment"]["device"] for run in runs}))
+    devices = ", ".join(sorted({f"{run.record['environment']['device']} in {run.precision}" for run in runs}))
     notes = [
         f"Percent on the test set, from the weight average and {HEADS[view.head]}: mean ± sample standard deviation. "
         f"Seeds {seeds}; trained on {devices}."
     ]
     counts = [len(run.evaluations) for run in runs if run.finished]
-    if view.rule in (None, "last20") and counts and min(counts) < 10 * LAST:
+    if view.rule in (None, "last20", "median20") and counts and min(counts) < 10 * LAST:
         notes.append(
             f"Runs have as few as {min(counts)} evaluations, so the last {LAST} reach back into early training."
         )
-    if view.published and any(published_figure(*key) for key in groups):
+    shown = [entry for key in groups if view.published and (entry := published_figure(*key))]
+    if shown:
         other = " The measured ones use pretrained features." * (runs[0].about["mode"] == "probe")
         where = "In brackets" if view.rule else "Published"
         notes.append(f"{where}: the ACR paper's figures, after 250,000 steps from scratch.{other}")
+    if view.rule != "median20" and any(entry.table < 3 and entry.method != "acr" for entry in shown):
+        notes.append(f"The baselines of its Tables 1 and 2 are medians of the last {LAST}, as --grid median20 gives.")
     notes += ["CPE never trains the standard head."] * (view.head != "final" and any("cpe" in key[1] for key in groups))
-    notes += ["† From WRN-28-8; the paper's baselines use WRN-28-2."] * ("†" in text)
-    notes += ["‡ Printed as top-1, but probably mean recall."] * ("‡" in text)
+    marks = "".join(_marks(entry.cell, entry.method) for entry in shown)
+    notes += ["† From WRN-28-8; the paper's baselines use WRN-28-2."] * ("†" in marks)
+    notes += ["‡ Printed as top-1, but probably mean recall."] * ("‡" in marks)
     for run in runs:
         if not run.finished:
             state = f"failed: {' '.join(run.failure.split())[:300]}" if run.failure else "is unfinished."
@@ -201,25 +210,32 @@ def _latex(table: ResultsTable) -> str:
 
 
 def _csv(protocols: dict[str, list[Result]], view: View) -> str:
-    figures = list(product(METRIC_NAMES, RULES))
-    names = [
-        f"{metric}_{rule.replace('best', 'best_on_test')}{end}" for metric, rule in figures for end in ("", "_std")
-    ]
-    about = ["protocol", "cell", "method", "recipe", "model"]
-    lines: list[Sequence[object]] = [
-        [*about, "head", "runs", "seeds", "failed_seeds", "unfinished_seeds", *names, "published", "published_std"]
-    ]
-    for results in protocols.values():
-        for key, runs in grouped(results).items():
-            states = ["done" if run.finished else "failed" if run.failure else "unfinished" for run in runs]
-            seeds = [
-                " ".join(str(run.about["seed"]) for run, its in zip(runs, states, strict=True) if its == state)
-                for state in ("done", "failed", "unfinished")
-            ]
-            values = [value for metric, rule in figures for value in spread(runs, rule, metric, view.head)]
-            entry = published_figure(*key) if view.published else None
-            beside = (entry.top1, entry.std) if entry else (None, None)
-            lines.append(
-                [*(runs[0].about[name] for name in about), view.head, states.count("done"), *seeds, *values, *beside]
-            )
-    return b"".join(map(csv_line, lines)).decode()
+    rows = [_csv_row(key, runs, view) for results in protocols.values() for key, runs in grouped(results).items()]
+    return b"".join(map(csv_line, [list(rows[0]), *(list(row.values()) for row in rows)])).decode()
+
+
+def _csv_row(key: tuple[Cell, str], runs: list[Result], view: View) -> dict[str, object]:
+    def figures(rules: Iterable[str]) -> dict[str, object]:
+        return {
+            f"{metric}_{rule.replace('best', 'best_on_test')}{end}": value
+            for metric, rule in product(METRIC_NAMES, rules)
+            for end, value in zip(("", "_std"), spread(runs, rule, metric, view.head), strict=True)
+        }
+
+    seeds: dict[str, list[str]] = {"seeds": [], "failed_seeds": [], "unfinished_seeds": []}
+    for run in runs:
+        state = "seeds" if run.finished else "failed_seeds" if run.failure else "unfinished_seeds"
+        seeds[state].append(str(run.about["seed"]))
+    entry = published_figure(*key) if view.published else None
+    return {
+        **{name: runs[0].about[name] for name in ("protocol", "cell", "method", "recipe", "model")},
+        "head": view.head,
+        "runs": len(seeds["seeds"]),
+        **{state: " ".join(numbers) for state, numbers in seeds.items()},
+        **figures(RULES),
+        "published": entry and entry.top1,
+        "published_std": entry and entry.std,
+        **figures(["median20"]),
+        "precision": ", ".join(sorted({run.precision for run in runs})),
+        "notes": " ".join(_notes({key: runs}, replace(view, rule=None))),
+    }

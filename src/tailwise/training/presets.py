@@ -1,11 +1,13 @@
 """The two recipes for training from scratch."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from tailwise.augment.views import AugmentConfig
 from tailwise.training.recipe import Recipe
+
+PUBLISHED_NORM_MOMENTA = {"resnet50": 0.1}  # every released program leaves this network at torch's default
 
 
 class Size(NamedTuple):
@@ -24,6 +26,10 @@ class Preset:
     augment: AugmentConfig
     method: str
     sizes: tuple[Size, ...]  # smallest first
+    norm_momenta: dict[str, float] = field(default_factory=dict)  # of networks that do not take the recipe's
+
+    def recipe_for(self, network: str | None) -> Recipe:
+        return replace(self.recipe, norm_momentum=self.norm_momenta.get(str(network), self.recipe.norm_momentum))
 
     def network_for(self, steps: float, num_classes: int = 10, pool_size: int = 0, *, timed: bool = False) -> str:
         """The largest network that suits a run. If `timed`, `steps` is how many of the smallest fit a time limit."""
@@ -64,5 +70,11 @@ PRESETS = {
             Size("quick-9-96", 2.9, least_steps=6500, least_pool=30_000),
         ),
     ),
-    "paper": Preset(recipe=Recipe(), augment=AugmentConfig(), method="acr", sizes=(Size("wrn-28-2"),)),
+    "paper": Preset(
+        recipe=Recipe(),
+        augment=AugmentConfig(),
+        method="acr",
+        sizes=(Size("wrn-28-2"),),
+        norm_momenta=PUBLISHED_NORM_MOMENTA,
+    ),
 }

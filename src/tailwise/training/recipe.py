@@ -4,10 +4,14 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
+import torch
+
+from tailwise.core.devices import compute_dtype
 from tailwise.core.records import PAPER_STEPS
 from tailwise.core.settings import setting
 
-# No average may remember more than this share of its stage, or a short run would be judged on its first weights.
+# In a run shorter than the paper's, no average may remember more than this share of its stage, or the run would be
+# judged on its first weights.
 LONGEST_MEMORY = 0.05
 
 
@@ -53,8 +57,9 @@ class Recipe:
                 return rising
 
     def average_weight(self, number: int, steps: int) -> float:
-        """The live weights' share of the average, at step `number` of `steps`."""
-        return max(1 - self.average_decay, _least_weight(steps), 1 / (number + 1) if self.average_warmup else 0)
+        """The live weights' share of the average, at step `number` of a stage of `steps`."""
+        least = _least_weight(steps) if self.steps < PAPER_STEPS else 0
+        return max(1 - self.average_decay, least, 1 / (number + 1) if self.average_warmup else 0)
 
     def norm_weight(self, steps: int) -> float:
         return max(self.norm_momentum, _least_weight(steps))
@@ -73,3 +78,6 @@ class EngineConfig:
     graphs: bool = True  # on CUDA, replay each step as one captured graph
     checkpoint_seconds: float = setting(45.0, 0)
     log_every: int = setting(500, 1)  # at most 5% of the run
+
+    def dtype_on(self, device: torch.device) -> torch.dtype:
+        return compute_dtype(device) if self.precision == "auto" else getattr(torch, self.precision)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from tailwise.core import ranks
-from tailwise.core.devices import autocast, compute_dtype, inference_batch
+from tailwise.core.devices import autocast, inference_batch
 from tailwise.core.errors import UserError
 from tailwise.core.records import Stage, Task
 from tailwise.encoders.image import mirror_mean
@@ -45,8 +45,7 @@ class Setup:
 
     @property
     def dtype(self) -> torch.dtype:
-        precision = self.engine.precision
-        return compute_dtype(self.source.device) if precision == "auto" else getattr(torch, precision)
+        return self.engine.dtype_on(self.source.device)
 
     def task(self, width: int) -> Task:
         recipe, rows = self.recipe, len(self.source)
@@ -206,21 +205,28 @@ class Trainer:
         return self._encoded(partial(mirror_mean, encoder) if self.mirrors else encoder, items, rows)
 
     @torch.no_grad()
-    def _encoded(self, encoder: Callable[[Tensor], Tensor], items: np.ndarray, rows: np.ndarray) -> Tensor:
-        size = inference_batch(self.device, items[0].size)
-        batches = (rows[start : start + size] for start in range(0, max(len(rows), 1), size))
-        own = items is self.source.items
-        inputs = (self.source.fetch(some) if own else torch.from_numpy(items[some]) for some in batches)
-        with autocast(self.device, self.dtype):
-            return torch.cat([encoder(batch.to(self.device)).float() for batch in inputs])
+    def _encoded(
+        self, encoder: Callable[[Tensor], Tensor], items: np.ndarray, rows: np.ndarray, head: nn.Module | None = None
+    ) -> Tensor:
+        """A head reads each batch at once, as the features of a large pool can outgrow the memory."""
+        size, outputs = inference_batch(self.device, items[0].size), []
+        for start in range(0, max(len(rows), 1), size):
+            some = rows[start : start + size]
+            batch = self.source.fetch(some) if items is self.source.items else torch.from_numpy(items[some])
+            with autocast(self.device, self.dtype):
+                features = encoder(batch.to(self.device)).float()
+            outputs.append(features if head is None else head(features))
+        return torch.cat(outputs)
+
+    def _own_rows(self, rows: Tensor | range, head: nn.Module | None = None) -> Tensor:
+        numbers = np.asarray(rows.cpu() if isinstance(rows, Tensor) else rows, np.int64)
+        return self._encoded(self.state.average.encoder, self.source.items, numbers, head)
 
     def features(self, rows: Tensor | range) -> Tensor:
-        numbers = np.asarray(rows.cpu() if isinstance(rows, Tensor) else rows, np.int64)
-        return self._encoded(self.state.average.encoder, self.source.items, numbers)
+        return self._own_rows(rows)
 
-    @torch.no_grad()
     def logits(self, rows: Tensor | range) -> Tensor:
-        return self.state.average.method.head(self.features(rows))
+        return self._own_rows(rows, self.state.average.method.head)
 
     @torch.no_grad()
     def blank_logits(self) -> Tensor:

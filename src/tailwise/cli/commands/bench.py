@@ -101,7 +101,7 @@ def table(
     method: Annotated[list[str] | None, typer.Option("--method", "--methods", help="Only these methods.")] = None,
     form: Annotated[str | None, typer.Option("--format", help="markdown, csv or latex. Default: by --out.")] = None,
     out: Annotated[Path | None, typer.Option(help="A file, instead of standard output.")] = None,
-    grid: Annotated[str | None, typer.Option(help="One figure, methods by cells: final, last20 or best.")] = None,
+    grid: Annotated[str | None, typer.Option(help="Methods by cells: final, last20, median20 or best.")] = None,
     metric: Annotated[str, typer.Option(help="The grid's: top1 or recall.")] = "top1",
     head: Annotated[str, typer.Option(help="final (the method's own), standard or posthoc.")] = "final",
     published: Annotated[bool, typer.Option(help="Show the paper's figures beside the measured ones.")] = True,

@@ -30,7 +30,7 @@ def plan_scratch(job: Job) -> Plan:
         images = len(dataset.labeled) + len(dataset.pool)
         steps = int(np.clip(0.6 * images, 2500, 24_000 if job.device.type == "cuda" else 6000))
     method = options.method or (preset.method if len(dataset.pool) else "la")
-    training = job.training(method, replace(preset.recipe, steps=steps), pretrained=False)
+    training = job.training(method, replace(preset.recipe_for(options.model), steps=steps), pretrained=False)
     augment, share = job.augment(preset.augment, published=name == "paper"), job.trial_share()
     job.settings.reject_unused()
 
