@@ -92,7 +92,7 @@ class WorkFolder:
 
     def write_images(self, runner, specs):
         """The whole set, less the images that these runs never read. Its digest and its splits stay the same."""
-        corpus, dataset = runner.corpus(specs[0].cell), specs[0].cell.dataset
+        corpus, dataset = runner.corpus(specs[0]), specs[0].cell.dataset
         wanted = set(digest_rows(len(corpus.train))).union(*(_training_rows(runner, spec) for spec in specs))
         self.images.mkdir(exist_ok=True)
         for part, catalog, rows in (("train", corpus.train, wanted), ("test", corpus.test, range(len(corpus.test)))):
@@ -103,7 +103,7 @@ class WorkFolder:
 
 
 def has_images(runner, spec):
-    return UNREADABLE not in content_keys(runner.corpus(spec.cell).train.take(sorted(_training_rows(runner, spec))))
+    return UNREADABLE not in content_keys(runner.corpus(spec).train.take(sorted(_training_rows(runner, spec))))
 
 
 def progress(folder):
@@ -117,7 +117,7 @@ def progress(folder):
 
 
 def _training_rows(runner, spec):
-    rows = runner.cut(spec.cell, spec.split_seed).rows
+    rows = runner.cut(spec).rows
     return [*rows["labeled"].tolist(), *rows["pool"].tolist()]
 
 

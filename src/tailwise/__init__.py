@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from tailwise.core import VERSION
 
 if TYPE_CHECKING:  # for editors
+    from tailwise import bench
     from tailwise.api.check import check
     from tailwise.api.estimator import TailwiseClassifier
     from tailwise.api.fit import fit
@@ -27,7 +28,7 @@ _HOMES = {
     "TailwiseClassifier": "tailwise.api.estimator",
     "UserError": "tailwise.core.errors",
 }
-__all__ = ["Model", "TailwiseClassifier", "UserError", "check", "fit", "label", "load", "suggest"]
+__all__ = ["Model", "TailwiseClassifier", "UserError", "bench", "check", "fit", "label", "load", "suggest"]
 
 
 def __dir__() -> list[str]:
@@ -35,6 +36,8 @@ def __dir__() -> list[str]:
 
 
 def __getattr__(name: str) -> Any:
+    if name == "bench":
+        return import_module("tailwise.bench")
     if name not in _HOMES:
         raise AttributeError(f"module 'tailwise' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)

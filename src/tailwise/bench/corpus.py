@@ -19,13 +19,16 @@ from tailwise.data.dataset import Dataset, gather
 from tailwise.data.decode import content_keys
 from tailwise.data.labels import some
 from tailwise.data.listing import list_images, list_labeled
-from tailwise.data.splits import long_tail_split, share_split
+from tailwise.data.splits import LabeledAndPool, long_tail_split, share_split
 from tailwise.data.tables import TABLE_SUFFIXES
 from tailwise.learners.reading import labels_of
-from tailwise.stats.splits import Split
+from tailwise.stats.splits import Labels, Split
 
 CLASSES = {"cifar10": 10, "cifar100": 100, "stl10": 10, "imagenet127": 127}
+# Training images and test images of each class, and unlabeled images.
+DOWNLOAD_SIZES = {"cifar10": (5000, 1000, 0), "cifar100": (500, 100, 0), "stl10": (500, 800, 100_000)}
 LABELED_SHARE = 0.1  # of a set that keeps its own imbalance
+VALIDATION_FOLDS = 10  # one is set aside. The DASO paper takes as many, and every cell of the paper fits in the rest
 _PARTS = {"train": ("train",), "test": ("test", "validation", "val"), "unlabeled": ("unlabeled",)}
 _DIGEST_SAMPLE = 200
 
@@ -41,6 +44,8 @@ class Corpus:
     train: Catalog
     test: Catalog
     unlabeled: Catalog  # STL-10's pool
+    whole: "Corpus | None" = None  # the set that this one was taken from, if its `test` is a validation set
+    whole_rows: np.ndarray | None = None  # of its training images there
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -55,22 +60,20 @@ class Corpus:
             digest.update(ascii(part.labels).encode() + content_keys(sample).tobytes())
         return f"{len(self.train):,} training and {len(self.test):,} test images ({digest.hexdigest()[:10]})"
 
+    @cached_property
+    def for_validation(self) -> "Corpus":
+        """A tenth of the training images, with whole groups, in place of the test set. No seed moves it."""
+        labels = Labels.of(self.labels, self.train.group_numbers(), num_classes=len(self.classes))
+        aside = np.isin(np.arange(len(labels)), Split.draw(labels, 0, VALIDATION_FOLDS).held_out(0))
+        if not aside.any():
+            raise UserError("There are too few training images, or groups, to set some aside for --validation.")
+        train, validation = self.train.take(~aside), self.train.take(aside)
+        return type(self)(self.classes, train, validation, self.unlabeled, self, np.flatnonzero(~aside))
+
     def cut(self, cell: Cell, seed: int | None) -> Cut:
         if cell.unknown > len(self.classes) - 2 or cell.missing >= len(self.classes) - cell.unknown:
             raise UserError(f"{cell.name} leaves too few of the {len(self.classes)} classes.")
-        if cell.n1:
-            labeled, pool = long_tail_split(
-                self.labels,
-                n1=cell.n1,
-                m1=cell.m1,
-                ratio=cell.ratio,
-                pool=cell.pool,
-                pool_ratio=cell.pool_ratio,
-                seed=seed,
-                classes=self.classes,
-            )
-        else:
-            labeled, pool = share_split(self.labels, LABELED_SHARE, seed)
+        labeled, pool = self._draw(cell, seed) if cell.n1 else share_split(self.labels, LABELED_SHARE, seed)
         drawn = np.random.default_rng((seed or 0, 1)).permutation(len(self.classes))
         unknown, missing = drawn[: cell.unknown], drawn[cell.unknown :][: cell.missing]
         # In file order, as a Parquet file is read a row group at a time.
@@ -85,7 +88,25 @@ class Corpus:
         dataset = Dataset(
             classes, train, indices(train.labels, classes), unlabeled, test, indices(test.labels, classes)
         )
+        if self.whole_rows is not None:
+            labeled, pool = self.whole_rows[labeled], self.whole_rows[pool]
         return Cut(dataset, {"labeled": labeled, "pool": np.arange(len(unlabeled)) if own_pool else pool})
+
+    def _draw(self, cell: Cell, seed: int | None) -> LabeledAndPool:
+        try:
+            return long_tail_split(
+                self.labels,
+                n1=cell.n1,
+                m1=cell.m1,
+                ratio=cell.ratio,
+                pool=cell.pool,
+                pool_ratio=cell.pool_ratio,
+                seed=seed,
+                classes=self.classes,
+                ranked_by=np.bincount(self.whole.labels) if self.whole else None,  # so that the same classes are rare
+            )
+        except UserError as error:
+            raise UserError(f"{error}{' --validation has set a tenth of them aside.' * bool(self.whole)}") from None
 
 
 def digest_rows(count: int) -> range:
@@ -97,6 +118,24 @@ def indices(labels: list[str], classes: list[str]) -> np.ndarray:
     """-1 for a label that is none of the classes."""
     number = {name: index for index, name in enumerate(classes)}
     return np.array([number.get(label, -1) for label in labels], np.int64)
+
+
+class Outline(Corpus):
+    """A public set's class sizes without its images: enough to check a cell before anything is downloaded."""
+
+    digest = ""
+
+    @classmethod
+    def of(cls, dataset: str) -> "Outline":
+        classes = [str(number) for number in range(CLASSES[dataset])]
+        train_each, test_each, pool = DOWNLOAD_SIZES[dataset]
+        parts = (classes * train_each, classes * test_each, [""] * pool)
+        train, test, unlabeled = (Catalog.of(None, range(len(labels)), "", labels=labels) for labels in parts)
+        return cls(classes, train, test, unlabeled)
+
+
+def outline_or_corpus(dataset: str, size: int, data: Path | None) -> Corpus:
+    return Outline.of(dataset) if data is None and dataset in DOWNLOAD_SIZES else load_corpus(dataset, size, data)
 
 
 def load_corpus(dataset: str, size: int, data: Path | None) -> Corpus:

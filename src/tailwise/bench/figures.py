@@ -16,7 +16,7 @@ from matplotlib.ticker import MaxNLocator
 
 from tailwise.bench.cells import Cell
 from tailwise.bench.paper import SWEEP_METHODS, expand
-from tailwise.bench.results import Result
+from tailwise.bench.results import METRIC_NAMES, Result, metrics_of
 from tailwise.bench.table import Groups, grouped, spread
 from tailwise.core.errors import UserError
 from tailwise.core.outputs import claim
@@ -127,13 +127,16 @@ def pool_ratios(groups: Groups, methods: Sequence[str]) -> Figure | None:
     if len(ratios) < LEAST_RATIOS:
         return None
     figure, axes = _panels(1, 1, width=7)
-    axis = axes[0, 0]
+    axis, (metric, _) = axes[0, 0], metrics_of(run for runs in swept.values() for run in runs)
     for method in methods:
         if points := {cell.gamma_u or 0: runs for (cell, its), runs in swept.items() if its == method}:
-            mean, deviation = np.array([spread(points.get(r, []), "final", "top1", "final") for r in ratios], float).T
+            mean, deviation = np.array([spread(points.get(r, []), "final", metric, "final") for r in ratios], float).T
             axis.errorbar(range(len(ratios)), mean, deviation, label=method, color=_colour(methods, method), **_POINTS)
     axis.set_xticks(range(len(ratios)), [f"{ratio:g}" if ratio >= 1 else f"1/{1 / ratio:g}" for ratio in ratios])
-    axis.set(xlabel="the pool's imbalance ratio (under 1: reversed)", ylabel="final top-1, % (mean ± deviation)")
+    axis.set(
+        xlabel="the pool's imbalance ratio (under 1: reversed)",
+        ylabel=f"final {METRIC_NAMES[metric]}, % (mean ± deviation)",
+    )
     figure.legend(loc="outside lower center", ncols=3, frameon=False)
     return figure
 
@@ -183,7 +186,8 @@ def embeddings(groups: Groups, methods: Sequence[str]) -> Figure | None:
                 axis.scatter(
                     *points[labels == label].T, s=4, linewidths=0, color=colours(rank), label=f"{rank + 1} {name}"
                 )
-            axis.set_title(f"{methods[column]}, {_pool_title(cells[row])}: {run.score():.1f}%", fontsize=9)
+            score = run.score(metric=metrics_of([run])[0])
+            axis.set_title(f"{methods[column]}, {_pool_title(cells[row])}: {score:.1f}%", fontsize=9)
             shown = "logits" if run.about["mode"] == "probe" else "features"
             handles = axis.get_legend_handles_labels()
     if len(order) <= 10:

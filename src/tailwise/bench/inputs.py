@@ -2,11 +2,13 @@
 
 from dataclasses import replace
 from functools import cache, lru_cache, partial
+from pathlib import Path
 
 import numpy as np
 import torch
 
 from tailwise.bench.protocol import Protocol, RunConfig, RunSpec
+from tailwise.data.catalog import Catalog
 from tailwise.data.choose import choose_decoding
 from tailwise.data.dataset import Dataset
 from tailwise.data.decoding import EMPTY, Decoding
@@ -16,7 +18,9 @@ from tailwise.learners.frozen import FrozenLearner
 from tailwise.learners.on_features import FeatureLearner
 from tailwise.learners.reading import read_embeddings, read_pixels
 from tailwise.learners.scratch import ScratchLearner
+from tailwise.learners.selection import Selection, fit_and_select
 from tailwise.learners.training import Training
+from tailwise.learners.tuned import TunedLearner
 from tailwise.methods.registry import TAILWIND
 from tailwise.sources.embed import Embedder
 from tailwise.sources.pixels import PixelSource
@@ -25,24 +29,49 @@ from tailwise.training.trainer import Setup
 
 
 def read_inputs(dataset: Dataset, spec: RunSpec, device: torch.device) -> tuple[Data, np.ndarray]:
-    """What a learner is given, and the test images, which it never is."""
+    """What a learner is given, and the test images as its network takes them."""
     dataset = replace(dataset, decoding=choose_decoding(dataset.labeled))
     if spec.protocol.mode == "scratch":
         data = read_pixels(dataset, spec.cell.size)
-    else:
-        embedder = _embedder(str(spec.protocol.model), spec.protocol.img_size, device, dataset.decoding)
+    elif spec.protocol.mode == "probe":
+        embedder = embedder_of(spec.protocol, device, dataset.decoding)
         data = read_embeddings(dataset, embedder, np.arange(len(dataset.pool)))
+    else:
+        data = _read_for_tuning(dataset, embedder_of(spec.protocol, device, dataset.decoding))
     return replace(data, val=data.val[:0]), data.val
 
 
-def learner_for(spec: RunSpec, config: RunConfig, data: Data, device: torch.device, monitor: Monitor) -> Learner:
-    if spec.method == TAILWIND:
-        return FrozenLearner(config=config.tailwind, seed=spec.seed)
+def _read_for_tuning(dataset: Dataset, embedder: Embedder) -> Data:
+    """Features for the head that tuning starts from, but pixels of the test images."""
+    pixels = read_pixels(replace(dataset, pool=Catalog()), embedder.encoder.size)
+    readable = replace(pixels.images, pool=dataset.pool)
+    data = read_embeddings(_without_test(readable), embedder, np.arange(len(dataset.pool)))
+    return replace(data, val=pixels.val, dataset=replace(data.images, val=readable.val, val_labels=readable.val_labels))
+
+
+def learn(
+    spec: RunSpec, config: RunConfig, data: Data, device: torch.device, monitor: Monitor, folder: Path
+) -> Selection:
+    """Only Tailwind learns anything from held-out labels, and only its tuned backbone embeds the test images itself."""
+    is_tailwind, learners = spec.method == TAILWIND, _learners(spec, config, data, device, monitor)
+    data = data if is_tailwind else replace(data, dataset=_without_test(data.images))
+    return fit_and_select(learners, data, seed=spec.seed, cross_validate=is_tailwind, workdir=folder)
+
+
+def _learners(spec: RunSpec, config: RunConfig, data: Data, device: torch.device, monitor: Monitor) -> list[Learner]:
     training = _training(spec, config, monitor)
     if spec.protocol.mode == "scratch":
-        return ScratchLearner(training, config.model, config.views, device)
-    embedder = _embedder(str(spec.protocol.model), spec.protocol.img_size, device, data.images.decoding)
-    return FeatureLearner(training, embedder, config.views)
+        return [ScratchLearner(training, config.model, config.views, device)]
+    # Other methods start from the labels-only head, so that what they gain from the pool is their own.
+    frozen = FrozenLearner(config=config.tailwind if spec.method == TAILWIND else None, seed=spec.seed)
+    embedder = embedder_of(spec.protocol, device, data.images.decoding)
+    if spec.protocol.mode == "tune":
+        return [frozen, TunedLearner(training, embedder, config.tune, config.tailwind, config.views, 0.0)]
+    return [frozen] if spec.method == TAILWIND else [FeatureLearner(training, embedder, config.views)]
+
+
+def _without_test(dataset: Dataset) -> Dataset:
+    return replace(dataset, val=None, val_labels=dataset.val_labels[:0])
 
 
 def scratch_setup(spec: RunSpec, config: RunConfig, data: Data, device: torch.device) -> Setup:
@@ -76,11 +105,15 @@ def _engine_name(model: str, size: int, device: torch.device) -> str:
 
 def require_model(protocol: Protocol, device: torch.device) -> None:
     """Refuse an unknown network, or weights that cannot be had, before the first run."""
-    if protocol.mode == "probe":
-        _embedder(str(protocol.model), protocol.img_size, device, EMPTY)
+    if protocol.mode != "scratch":
+        embedder_of(protocol, device)
     elif protocol.model:
         with torch.device("meta"):
             scratch_body(protocol.model)
+
+
+def embedder_of(protocol: Protocol, device: torch.device, decoding: Decoding = EMPTY) -> Embedder:
+    return _embedder(str(protocol.model), protocol.img_size, device, decoding)
 
 
 @lru_cache(1)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from tailwise.bench.cells import Cell
 from tailwise.learners.on_features import FEATURE_RECIPE
+from tailwise.learners.tuned import TUNING_RECIPE
 from tailwise.training.presets import PRESETS, PUBLISHED_NORM_MOMENTA
 
 # The DASO paper's, from which the baselines of Tables 1 to 3 come.
@@ -79,16 +80,21 @@ def paper_recipe(cell: Cell) -> Named:
     return Named("ACR", "wrn-28-2", {"train.labeled_in_pool": cell.dataset != "stl10"})
 
 
-def preset_recipe(name: str, steps: int | None, num_classes: int, pool_size: int) -> Named:
+def preset_recipe(name: str, steps: int, num_classes: int, pool_size: int) -> Named:
     """One of `fit`'s."""
     preset = PRESETS[name]
-    network = preset.network_for(steps or preset.recipe.steps, num_classes, pool_size)
+    network = preset.network_for(steps, num_classes, pool_size)
     return Named(name, network, _as_settings("train", preset.recipe) | _as_settings("augment", preset.augment))
 
 
 def feature_recipe() -> Named:
     """That of `fit --mode probe`. A step takes about a millisecond, which compiling would never repay."""
     return Named("features", "", _as_settings("train", FEATURE_RECIPE) | {"engine.compile": "off"})
+
+
+def tuning_recipe() -> Named:
+    """That of `fit --mode tune`. A pass of the backbone over the test set can cost as much as a hundred steps."""
+    return Named("tuning", "", _as_settings("train", TUNING_RECIPE) | {"bench.evaluations": 1})
 
 
 def _as_settings(section: str, config: Any) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import os
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -48,6 +48,15 @@ class Result:
         return self.record["finished"]
 
     @property
+    def scored_on(self) -> str:
+        return self.about.get("scored_on", "test")
+
+    @property
+    def is_imbalanced(self) -> bool:
+        """Whether its test images are. Records of 0.1.0 do not count them."""
+        return len(set(self.record.get("summary", {}).get("test_counts", ()))) > 1 or self.cell.dataset == "imagenet127"
+
+    @property
     def precisions(self) -> list[str]:
         """Two if it was resumed in another, and none if a record of 0.1.0 left the choice to the device."""
         asked = self.record["settings"].get("engine.precision", "auto")
@@ -76,6 +85,11 @@ class Result:
         values = [100 * entry[f"{head}_{metric}"] for entry in self.evaluations]
         mean, median = statistics.fmean(values[-LAST:]), statistics.median(values[-LAST:])
         return {"final": values[-1], "last20": mean, "median20": median, "best": max(values)}[rule]
+
+
+def metrics_of(results: Iterable[Result]) -> list[str]:
+    """The one to lead with comes first. On an imbalanced test set, top-1 rewards leaning towards the large classes."""
+    return ["recall", "top1"] if any(result.is_imbalanced for result in results) else ["top1", "recall"]
 
 
 def find_results(folders: Sequence[Path]) -> dict[str, list[Result]]:

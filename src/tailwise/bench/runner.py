@@ -1,9 +1,9 @@
 """Doing one run in its folder: skipping it, resuming it, or noting why it failed."""
 
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -11,12 +11,11 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import torch
 
-from tailwise.bench.cells import Cell
-from tailwise.bench.corpus import Corpus, load_corpus
-from tailwise.bench.inputs import learner_for, precision_of, read_inputs, scratch_setup
+from tailwise.bench.corpus import Corpus, Cut, load_corpus
+from tailwise.bench.inputs import learn, precision_of, read_inputs, scratch_setup
 from tailwise.bench.mirror import Mirror
 from tailwise.bench.protocol import RunConfig, RunSpec
-from tailwise.bench.results import EARLIER_SETTINGS, HEADS, Result
+from tailwise.bench.results import EARLIER_SETTINGS, HEADS, METRIC_NAMES, Result, metrics_of
 from tailwise.bench.scoring import Scorer
 from tailwise.core.errors import TrainingError, UserError
 from tailwise.core.files import atomic_path, write_json
@@ -31,8 +30,7 @@ from tailwise.core.run_files import (
     WEIGHTS,
     read_history,
 )
-from tailwise.learners.base import Data
-from tailwise.learners.selection import fit_and_select
+from tailwise.learners.base import Candidate, Data
 from tailwise.methods.registry import TAILWIND
 from tailwise.predictors.storage import save_predictor
 from tailwise.runs.folder import RunFolder
@@ -60,18 +58,32 @@ class Workplace:
 class Runner:
     """Runs on one device, one at a time. Runs on the same split share its decoded images."""
 
-    def __init__(self, place: Workplace, device: torch.device) -> None:
+    def __init__(self, place: Workplace, device: torch.device, load: Callable[..., Corpus] = load_corpus) -> None:
         self.place, self.device = place, device
-        self._corpus = cache(load_corpus)
-        self.cut = lru_cache(1)(lambda cell, seed: self.corpus(cell).cut(cell, seed))
+        self._corpus, self._cut = cache(load), lru_cache(1)(Corpus.cut)
         self._inputs: tuple[Any, Data, np.ndarray] | None = None
 
-    def corpus(self, cell: Cell) -> Corpus:
-        return self._corpus(cell.dataset, cell.size, self.place.data)
+    def corpus(self, spec: RunSpec) -> Corpus:
+        whole = self._corpus(spec.cell.dataset, spec.cell.size, self.place.data)
+        return whole.for_validation if spec.protocol.validation else whole
+
+    def cut(self, spec: RunSpec) -> Cut:
+        return self._cut(self.corpus(spec), spec.cell, spec.split_seed)
 
     def config(self, spec: RunSpec) -> RunConfig:
-        dataset = self.cut(spec.cell, spec.split_seed).dataset
+        dataset = self.cut(spec).dataset
         return spec.config(len(dataset.classes), len(dataset.pool))
+
+    def earlier(self, spec: RunSpec, config: RunConfig) -> Result | None:
+        """The work in its folder that the run would keep. Refuses as `run` would, and changes nothing."""
+        if not (path := self.place.out / spec.path).exists():
+            return None
+        with RunFolder.claim(path, resume=True, command="bench") as folder:
+            if self.place.fresh or not folder.record:
+                return None
+            digest = self.corpus(spec).digest or folder.record["data"]["data"]  # an outline has none
+            self._require_same(folder, spec.identity(config, digest), spec, config)
+            return Result(path, folder.record)
 
     def run(self, spec: RunSpec) -> Outcome:
         config = self.config(spec)
@@ -87,7 +99,10 @@ class Runner:
                 elif self.place.tensorboard:
                     Mirror(path).close()
                 result = Result(path, folder.record)
-                return Outcome(status, f"top-1 {result.score():.1f}, mean recall {result.score(metric='recall'):.1f}")
+                scores = (
+                    f"{METRIC_NAMES[metric]} {result.score(metric=metric):.1f}" for metric in metrics_of([result])
+                )
+                return Outcome(status, ", ".join(scores))
         except UserError as error:
             return Outcome("refused", str(error))
 
@@ -103,7 +118,7 @@ class Runner:
     @contextmanager
     def _claim(self, spec: RunSpec, config: RunConfig) -> Iterator[RunFolder]:
         """The run's folder, finished or ready to train in."""
-        path, identity = self.place.out / spec.path, spec.identity(config, self.corpus(spec.cell).digest)
+        path, identity = self.place.out / spec.path, spec.identity(config, self.corpus(spec).digest)
         with RunFolder.claim(path, resume=True, command="bench") as folder:
             if self.place.fresh:
                 folder.record = {}
@@ -134,49 +149,57 @@ class Runner:
         return sorted({precision, *earlier.precisions})
 
     def _train(self, spec: RunSpec, config: RunConfig, path: Path) -> dict[str, Any]:
-        (data, test), rows = self._read(spec), self.cut(spec.cell, spec.split_seed).rows
+        (data, test), rows = self._read(spec), self.cut(spec).rows
         with atomic_path(path / SPLIT) as partial, partial.open("wb") as file:
             np.savez_compressed(file, labeled=rows["labeled"], pool=rows["pool"])
-        scorer = Scorer(data.images, test, config.bench.evaluations)
+        scorer, is_tailwind = Scorer(data.images, test, config.bench.evaluations), spec.method == TAILWIND
         mirror = Mirror(path) if self.place.tensorboard else None
 
         def monitor(trainer: Trainer) -> dict[str, Any]:
             if mirror:
                 mirror.catch_up()
-            return scorer(trainer)
+            return {} if is_tailwind else scorer(trainer)
 
         try:
-            learners = [learner_for(spec, config, data, self.device, monitor)]
-            # Only Tailwind learns anything from held-out labels.
-            selection = fit_and_select(
-                learners, data, seed=spec.seed, cross_validate=spec.method == TAILWIND, workdir=path
-            )
+            selection = learn(spec, config, data, self.device, monitor, path)
+            if is_tailwind:
+                return _score_head(spec, selection.best, scorer, path) | {"verdict": selection.verdict}
+            return _score_training(spec, selection.best, scorer, path)
         finally:
             if mirror:
                 mirror.close()
-        best, trainer = selection.best, selection.best.trainer
-        if trainer is None:  # no steps were taken, so the log is one evaluation of the one head
-            logits, checkpointer = torch.as_tensor(best.head.logits(test)), Checkpointer(path)
-            checkpointer.restore()
-            checkpointer.log({"step": 0} | scorer.evaluation(dict.fromkeys(HEADS, logits)))
-            scorer.save_sample(logits, path)
-            return scorer.summary(logits) | {"verdict": selection.verdict}
-        features = trainer.encode(test)
-        logits, seconds = trainer.predict(features), read_history(path)[-1]["seconds"]
-        summary = scorer.summary(logits, trainer) | {"steps": trainer.total_steps, "seconds": seconds}
-        # Frozen features are the same for every method, so there the logits are what a picture can compare.
-        scorer.save_sample(features if spec.protocol.mode == "scratch" else logits, path)
-        if spec.protocol.mode == "scratch" and best.predictor:
-            summary["parameters"] = sum(parameter.numel() for parameter in best.predictor.network.encoder.parameters())
-            save_predictor(best.predictor, path)
-        return summary
 
     def _read(self, spec: RunSpec) -> tuple[Data, np.ndarray]:
-        key = (spec.protocol, spec.cell, spec.split_seed)
+        key = (replace(spec.protocol, overrides={}), spec.cell, spec.split_seed)
         if self._inputs is None or self._inputs[0] != key:
             self._inputs = None  # free the last split's memory first
-            self._inputs = key, *read_inputs(self.cut(spec.cell, spec.split_seed).dataset, spec, self.device)
+            self._inputs = key, *read_inputs(self.cut(spec).dataset, spec, self.device)
         return self._inputs[1:]
+
+
+def _score_head(spec: RunSpec, best: Candidate, scorer: Scorer, path: Path) -> dict[str, Any]:
+    """Tailwind's one head is fitted after any steps, so the log ends with its only evaluation."""
+    features = best.features().val if spec.protocol.mode == "tune" else scorer.test
+    logits, checkpointer = torch.as_tensor(best.head.logits(features)), Checkpointer(path)
+    checkpointer.restore()
+    step = best.trainer.steps_done if best.trainer else 0
+    checkpointer.log({"step": step} | scorer.evaluation(dict.fromkeys(HEADS, logits)))
+    scorer.save_sample(torch.as_tensor(features).float() if spec.protocol.mode == "tune" else logits, path)
+    return scorer.summary(logits)
+
+
+def _score_training(spec: RunSpec, best: Candidate, scorer: Scorer, path: Path) -> dict[str, Any]:
+    trainer = best.trainer
+    assert trainer is not None
+    features = scorer.features(trainer)
+    logits, seconds = trainer.predict(features), read_history(path)[-1]["seconds"]
+    summary = scorer.summary(logits, trainer) | {"steps": trainer.total_steps, "seconds": seconds}
+    # Frozen features are the same for every method, so there the logits are what a picture can compare.
+    scorer.save_sample(logits if spec.protocol.mode == "probe" else features, path)
+    if spec.protocol.mode == "scratch" and best.predictor:
+        summary["parameters"] = sum(parameter.numel() for parameter in best.predictor.network.encoder.parameters())
+        save_predictor(best.predictor, path)
+    return summary
 
 
 def note_failure(path: Path, error: BaseException) -> Outcome:

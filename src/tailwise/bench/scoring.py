@@ -22,6 +22,7 @@ class Scorer:
     def __init__(self, dataset: Dataset, test: np.ndarray, evaluations: int) -> None:
         self.dataset, self.test, self.evaluations = dataset, test, evaluations
         self.pool_labels = indices(dataset.pool.labels, dataset.classes)  # -1 where nobody knows, or of no class
+        self._encoded: tuple[int, Tensor] | None = None
 
     def __call__(self, trainer: Trainer) -> dict[str, Any]:
         """The additions to an entry of the log."""
@@ -37,6 +38,12 @@ class Scorer:
             entry |= self.evaluation(self._heads(trainer))
         return entry
 
+    def features(self, trainer: Trainer) -> Tensor:
+        """Of the test images. Those of the last evaluation also serve the summary."""
+        if self._encoded is None or self._encoded[0] != trainer.steps_done:
+            self._encoded = trainer.steps_done, trainer.encode(self.test)
+        return self._encoded[1]
+
     def evaluation(self, heads: dict[str, Tensor]) -> dict[str, float]:
         """Both metrics of each head's test logits."""
         entry: dict[str, float] = {}
@@ -50,6 +57,7 @@ class Scorer:
         summary = {
             "classes": classes,
             "labeled_counts": np.bincount(self.dataset.labels).tolist(),
+            "test_counts": np.bincount(self.dataset.val_labels, minlength=len(classes)).tolist(),
             "pool_mix": self.pool_mix,
             "test_recall": [each["recall"] for each in self._scores(logits)["per_class"].values()],
             "left_out": self.dataset.skipped,
@@ -84,7 +92,7 @@ class Scorer:
     @torch.no_grad()
     def _heads(self, trainer: Trainer) -> dict[str, Tensor]:
         """The method's own prediction; its standard head; and that head with post-hoc logit adjustment."""
-        features = trainer.encode(self.test)
+        features = self.features(trainer)
         standard = trainer.state.average.method.head(features)
         counts = torch.bincount(trainer.labeled[1], minlength=len(self.dataset.classes)).to(standard)
         return {"final": trainer.predict(features), "standard": standard, "posthoc": standard - counts.log()}

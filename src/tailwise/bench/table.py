@@ -2,14 +2,14 @@
 
 import re
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import NamedTuple
 
 from tailwise.bench.cells import Cell
 from tailwise.bench.paper import expand, paper_methods, published_figure, select
-from tailwise.bench.results import ALL_RULES, HEADS, LAST, METRIC_NAMES, RULES, Result
+from tailwise.bench.results import ALL_RULES, HEADS, LAST, METRIC_NAMES, RULES, Result, metrics_of
 from tailwise.core.ablations import ABLATIONS
 from tailwise.core.errors import UserError
 from tailwise.data.sheets import csv_line
@@ -17,6 +17,7 @@ from tailwise.data.splits import SHAPES
 
 _LATEX = {"\\": r"\textbackslash{}", "^": r"\^{}", "~": r"\~{}", "<": "$<$", ">": "$>$", "|": "$|$"}
 _LATEX |= {"±": r"$\pm$", "†": r"$^\dagger$", "‡": r"$^\ddagger$", "–": "--"} | {c: f"\\{c}" for c in "&%$#_{}"}
+_NUMBER = re.compile(r"-?\d*\.?\d+(e-?\d+)?")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,9 +25,19 @@ class View:
     """Which figure a grid shows. With no rule there is a row for each cell and method, with all of them."""
 
     rule: str | None = None
-    metric: str = "top1"
+    metric: str | None = None  # None: mean recall if a test set is imbalanced, and otherwise top-1
     head: str = "final"
     published: bool = True
+
+    def __post_init__(self) -> None:
+        _require_choice("--grid", self.rule or "final", ALL_RULES)
+        _require_choice("--metric", self.metric or "top1", METRIC_NAMES)
+        _require_choice("--head", self.head, HEADS)
+
+    def of(self, runs: Sequence[Result]) -> "View":
+        """Figures from validation images stand beside no published one."""
+        is_test = runs[0].scored_on == "test"
+        return replace(self, metric=self.metric or metrics_of(runs)[0], published=self.published and is_test)
 
 
 class ResultsTable(NamedTuple):
@@ -40,18 +51,16 @@ Groups = dict[tuple[Cell, str], list[Result]]
 
 
 def render(protocols: dict[str, list[Result]], form: str, view: View) -> str:
-    for option, value, choices in (
-        ("--format", form, ("markdown", "latex", "csv")),
-        ("--grid", view.rule or "final", ALL_RULES),
-        ("--metric", view.metric, METRIC_NAMES),
-        ("--head", view.head, HEADS),
-    ):
-        if value not in choices:
-            raise UserError(f"{option} must be one of {', '.join(choices)}, not {value!r}.")
+    _require_choice("--format", form, ("markdown", "latex", "csv"))
     if form == "csv":
         return _csv(protocols, view)
     build, write = _grid if view.rule else _listing, _markdown if form == "markdown" else _latex
-    return "\n".join(write(build(title, grouped(results), view)) for title, results in protocols.items())
+    return "\n".join(write(build(title, grouped(results), view.of(results))) for title, results in protocols.items())
+
+
+def _require_choice(option: str, value: str, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise UserError(f"{option} must be one of {', '.join(choices)}, not {value!r}.")
 
 
 def narrowed(
@@ -75,9 +84,12 @@ def cell_order(cell: Cell) -> tuple[object, ...]:
     return cell.dataset, cell.size, cell.ratio, cell.n1, SHAPES.index(cell.pool), -(cell.gamma_u or 0), cell
 
 
-def method_order(method: str) -> tuple[int, str]:
-    known = [*paper_methods(), *ABLATIONS]
-    return known.index(name) if (name := method.split()[0]) in known else len(known), method
+def method_order(method: str) -> tuple[object, ...]:
+    """The paper's order, and then that of the numbers in a row's settings."""
+    known, (name, *settings) = [*paper_methods(), *ABLATIONS], method.split()
+    pairs = (setting.partition("=") for setting in settings)
+    values = [(key, float(value) if _NUMBER.fullmatch(value) else 0, value) for key, _, value in pairs]
+    return known.index(name) if name in known else len(known), name, values
 
 
 def grouped(results: Sequence[Result]) -> Groups:
@@ -115,9 +127,14 @@ def _count(runs: Sequence[Result]) -> str:
     return str(done) if done == len(runs) else f"{done} of {len(runs)}"
 
 
+def _heading(groups: Groups, metric: str, rule: str) -> str:
+    (run, *_), *_ = groups.values()
+    return f"{METRIC_NAMES[metric]}, {ALL_RULES[rule].replace('test', run.scored_on)}"
+
+
 def _listing(title: str, groups: Groups, view: View) -> ResultsTable:
-    figures = list(product(METRIC_NAMES, RULES))
-    header = ["cell", "method", "recipe", "runs", *(f"{METRIC_NAMES[m]}, {RULES[rule]}" for m, rule in figures)]
+    figures = list(product(sorted(METRIC_NAMES, key=lambda metric: metric != view.metric), RULES))
+    header = ["cell", "method", "recipe", "runs", *(_heading(groups, *figure) for figure in figures)]
     rows = [
         [cell.name, method, "{recipe}, {model}".format(**runs[0].about), _count(runs)]
         + [_figure(*spread(runs, rule, metric, view.head)) for metric, rule in figures]
@@ -128,18 +145,18 @@ def _listing(title: str, groups: Groups, view: View) -> ResultsTable:
 
 
 def _grid(title: str, groups: Groups, view: View) -> ResultsTable:
-    assert view.rule
+    rule, metric = str(view.rule), str(view.metric)
     cells, usual = list(dict.fromkeys(cell for cell, _ in groups)), max(map(len, groups.values()))
 
     def entry(cell: Cell, method: str) -> str:
         runs = groups.get((cell, method), [])
         count = f" ({_count(runs)} run{'s' * (len(runs) > 1)})" if runs and _count(runs) != str(usual) else ""
         beside = _published(cell, method, deviation=False) if view.published else ""
-        return _figure(*spread(runs, str(view.rule), view.metric, view.head)) + count + f" [{beside}]" * bool(beside)
+        return _figure(*spread(runs, rule, metric, view.head)) + count + f" [{beside}]" * bool(beside)
 
     methods = sorted({method for _, method in groups}, key=method_order)
     rows = [[method, *(entry(cell, method) for cell in cells)] for method in methods]
-    shown = f"{METRIC_NAMES[view.metric]}, {ALL_RULES[view.rule]}".capitalize()
+    shown = _heading(groups, metric, rule).capitalize()
     notes = [f"{shown}; {usual} run{'s' * (usual > 1)} each unless stated.", *_notes(groups, view)]
     recipes: dict[str, dict[str, None]] = {}
     for (cell, method), runs in groups.items():
@@ -155,9 +172,13 @@ def _notes(groups: Groups, view: View) -> list[str]:
     seeds = ", ".join(map(str, sorted({run.about["seed"] for run in runs})))
     devices = ", ".join(sorted({f"{run.record['environment']['device']} in {run.precision}" for run in runs}))
     notes = [
-        f"Percent on the test set, from the weight average and {HEADS[view.head]}: mean ± sample standard deviation. "
-        f"Seeds {seeds}; trained on {devices}."
+        f"Percent on the {runs[0].scored_on} set, from the weight average and {HEADS[view.head]}: "
+        f"mean ± sample standard deviation. Seeds {seeds}; trained on {devices}."
     ]
+    if any(run.is_imbalanced for run in runs):
+        notes.append(
+            "The classes are not equally common there, so top-1 favours the large ones and mean recall does not."
+        )
     counts = [len(run.evaluations) for run in runs if run.finished]
     if view.rule in (None, "last20", "median20") and counts and min(counts) < 10 * LAST:
         notes.append(
@@ -165,9 +186,9 @@ def _notes(groups: Groups, view: View) -> list[str]:
         )
     shown = [entry for key in groups if view.published and (entry := published_figure(*key))]
     if shown:
-        other = " The measured ones use pretrained features." * (runs[0].about["mode"] == "probe")
+        other = " The measured ones use pretrained features." * (runs[0].about["mode"] != "scratch")
         where = "In brackets" if view.rule else "Published"
-        notes.append(f"{where}: the ACR paper's figures, after 250,000 steps from scratch.{other}")
+        notes.append(f"{where}: the ACR paper's top-1, after 250,000 steps from scratch.{other}")
     if view.rule != "median20" and any(entry.table < 3 and entry.method != "acr" for entry in shown):
         notes.append(f"The baselines of its Tables 1 and 2 are medians of the last {LAST}, as --grid median20 gives.")
     notes += ["CPE never trains the standard head."] * (view.head != "final" and any("cpe" in key[1] for key in groups))
@@ -210,8 +231,10 @@ def _latex(table: ResultsTable) -> str:
 
 
 def _csv(protocols: dict[str, list[Result]], view: View) -> str:
-    rows = [_csv_row(key, runs, view) for results in protocols.values() for key, runs in grouped(results).items()]
-    return b"".join(map(csv_line, [list(rows[0]), *(list(row.values()) for row in rows)])).decode()
+    rows = [
+        _csv_row(key, runs, view.of(runs)) for results in protocols.values() for key, runs in grouped(results).items()
+    ]
+    return b"".join([csv_line(rows[0].keys()), *(csv_line(row.values()) for row in rows)]).decode()
 
 
 def _csv_row(key: tuple[Cell, str], runs: list[Result], view: View) -> dict[str, object]:
@@ -237,5 +260,6 @@ def _csv_row(key: tuple[Cell, str], runs: list[Result], view: View) -> dict[str,
         "published_std": entry and entry.std,
         **figures(["median20"]),
         "precision": ", ".join(sorted({run.precision for run in runs})),
+        "scored_on": runs[0].scored_on,
         "notes": " ".join(_notes({key: runs}, replace(view, rule=None))),
     }

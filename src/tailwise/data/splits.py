@@ -51,16 +51,17 @@ def long_tail_split(
     pool_ratio: float | None = None,
     seed: int | None = 0,
     classes: Sequence[str] | None = None,
+    ranked_by: np.ndarray | None = None,
 ) -> LabeledAndPool:
     """Label `n1` images of the head class down to `n1 / ratio`, and draw a pool whose largest class has `m1`.
 
-    `labels` index the classes, which are ranked by size and then by index. `pool_ratio` defaults to `ratio`.
-    With no seed, each class gives its first rows. One seed gives one labeled set, whatever the pool.
+    `labels` index the classes, which are ranked by size, or `ranked_by`, and then by index. `pool_ratio` defaults to
+    `ratio`. With no seed, each class gives its first rows. One seed gives one labeled set, whatever the pool.
     """
     sizes = np.bincount(labels, minlength=len(classes or ()))
     random = np.random.default_rng(seed or 0)
     shuffle = random.permutation(len(sizes))
-    by_rank = np.argsort(-sizes, kind="stable").argsort()
+    by_rank = np.argsort(-(sizes if ranked_by is None else ranked_by), kind="stable").argsort()
     labeled = long_tail(n1, len(sizes), ratio)[by_rank]
     unlabeled = pool_counts(pool, long_tail(m1, len(sizes), pool_ratio or ratio), shuffle)[by_rank]
     if not labeled.all():

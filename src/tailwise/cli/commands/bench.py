@@ -1,17 +1,14 @@
 """`tailwise bench`."""
 
-from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from tailwise.cli.shared import Force
-from tailwise.core.errors import TrainingError, UserError
+from tailwise.bench import RUNS
+from tailwise.cli.shared import Config, Force
 
-RUNS = Path("bench-runs")
 Folders = Annotated[list[Path] | None, typer.Argument(help=f"Folders of runs, searched recursively. Default: {RUNS}.")]
-_FORMATS = {".md": "markdown", ".csv": "csv", ".tex": "latex"}
 
 
 def register(app: typer.Typer) -> None:
@@ -39,60 +36,74 @@ def list_cells(
 
 
 def run(
-    cells: Annotated[list[str], typer.Argument(help="Cells such as cifar10-reversed, or table1 to table5, or sweep.")],
+    cells: Annotated[
+        list[str] | None, typer.Argument(help="Cells such as cifar10-reversed, or table1 to table5, or sweep.")
+    ] = None,
+    config: Config = None,
     method: Annotated[
         list[str] | None,
         typer.Option("--method", "--methods", help="Names with commas, or all, paper, ablations. Default: the cell's."),
     ] = None,
-    seeds: Annotated[str, typer.Option("--seeds", "--seed", help="Training seeds, as in 0,1,2 or 10-12.")] = "0-2",
-    split_seed: Annotated[str, typer.Option(help="A number; seed (each run's own); or file (file order).")] = "seed",
+    seeds: Annotated[str | None, typer.Option("--seeds", "--seed", help="As in 0,1,2 or 10-12. Default: 0-2.")] = None,
+    split_seed: Annotated[
+        str | None, typer.Option(help="A number; seed (each run's own, the default); or file (file order).")
+    ] = None,
+    validation: Annotated[
+        bool | None, typer.Option(help="Score on a tenth of the training images, and never on the test set.")
+    ] = None,
     data: Annotated[Path | None, typer.Option(help="Archives, Parquet or labeled images. Default: download.")] = None,
-    out: Annotated[Path, typer.Option(help="The folder for all runs.")] = RUNS,
-    mode: Annotated[str, typer.Option(help="scratch (pixels) or probe (cached features).")] = "scratch",
+    out: Annotated[Path | None, typer.Option(help=f"The folder for all runs. Default: {RUNS}.")] = None,
+    mode: Annotated[str | None, typer.Option(help="scratch (the default), probe (cached features) or tune.")] = None,
     recipe: Annotated[str | None, typer.Option(help="paper or fast for all methods, or each one's published.")] = None,
     model: Annotated[str | None, typer.Option(help="A network such as wrn-28-8, or a pretrained backbone.")] = None,
     img_size: Annotated[int | None, typer.Option(min=8, max=1024, help="The backbone's input size.")] = None,
     steps: Annotated[int | None, typer.Option(min=1, help="Steps of each run; its stages scale with it.")] = None,
     overrides: Annotated[list[str] | None, typer.Option("--set", help="key=value, such as acr.tau=1.")] = None,
+    grid: Annotated[
+        list[str] | None, typer.Option(help="key=values, such as acr.tau=1,2. Repeat it to run every combination.")
+    ] = None,
     plugin: Annotated[list[Path] | None, typer.Option(help="A Python file that registers a method.")] = None,
-    device: Annotated[str, typer.Option(help="auto (every GPU), cpu, mps, or a list such as cuda:0,cuda:2.")] = "auto",
-    jobs: Annotated[int | None, typer.Option(min=1, max=256, help="Runs at once. Default: one a device.")] = None,
-    tensorboard: Annotated[bool, typer.Option("--tensorboard", help="Mirror each run's log.")] = False,
+    device: Annotated[
+        str | None, typer.Option(help="auto (every GPU, the default), cpu, mps, or a list such as cuda:0,cuda:2.")
+    ] = None,
+    jobs: Annotated[int | None, typer.Option(help="Runs at once. Default: one a device.")] = None,
+    tensorboard: Annotated[bool | None, typer.Option(help="Mirror each run's log.")] = None,
     fresh: Annotated[
         bool, typer.Option("--fresh", help="Discard these runs' earlier results and start again.")
     ] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the run folders, and stop.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Check the runs, and print their networks, recipes, times and folders.")
+    ] = False,
 ) -> None:
-    """Train cells x methods x seeds. Finished runs are skipped and cut ones resumed."""
-    from tailwise.bench.protocol import make_protocol, parse_seeds
-    from tailwise.bench.runner import Workplace
-    from tailwise.bench.sweep import plan, run_all, slots
+    """Train cells x methods x settings x seeds. Finished runs are skipped and cut ones resumed."""
+    from tailwise.bench.experiment import run
 
-    protocol = make_protocol(
+    runs = run(
+        cells or None,
+        config=config,
+        method=method or None,
+        seeds=seeds,
+        split_seed=split_seed,
+        validation=validation,
+        data=data,
+        out=out,
         mode=mode,
         recipe=recipe,
         model=model,
         img_size=img_size,
         steps=steps,
-        split_seed=split_seed,
-        overrides=overrides or (),
+        set=overrides,
+        grid=grid or None,
+        plugin=plugin or None,
+        device=device,
+        jobs=jobs,
+        tensorboard=tensorboard,
+        fresh=fresh,
+        dry_run=dry_run,
+        say=lambda line: typer.echo(line, err=True),
     )
-    specs = plan(cells, method or (), parse_seeds(seeds), protocol, plugin or ())
-    typer.echo(f"{len(specs)} run{'s' * (len(specs) > 1)}. {protocol.title}.", err=True)
     if dry_run:
-        typer.echo("\n".join(str(out / spec.path) for spec in specs))
-        return
-    place = Workplace(out=out, data=data, plugins=tuple(plugin or ()), tensorboard=tensorboard, fresh=fresh)
-    tally: Counter[str] = Counter()
-    for spec, outcome in run_all(specs, place, slots(device, jobs)):
-        tally[outcome.status] += 1
-        typer.echo(f"[{tally.total()}/{len(specs)}] {spec}: {outcome.status}. {outcome.detail}", err=True)
-    summary = ", ".join(f"{count} {status}" for status, count in tally.items())
-    if tally["failed"]:
-        raise TrainingError(f"{summary}. The same command tries the failed runs again.")
-    if tally["refused"]:
-        raise UserError(f"{summary}. To replace runs that were started differently, add --fresh.")
-    typer.echo(f"{summary}. Next: tailwise bench table {out}", err=True)
+        typer.echo("\n".join(map(str, runs.folders)))
 
 
 def table(
@@ -102,25 +113,29 @@ def table(
     form: Annotated[str | None, typer.Option("--format", help="markdown, csv or latex. Default: by --out.")] = None,
     out: Annotated[Path | None, typer.Option(help="A file, instead of standard output.")] = None,
     grid: Annotated[str | None, typer.Option(help="Methods by cells: final, last20, median20 or best.")] = None,
-    metric: Annotated[str, typer.Option(help="The grid's: top1 or recall.")] = "top1",
+    metric: Annotated[
+        str | None, typer.Option(help="top1 or recall. Default: recall, if a test set is imbalanced.")
+    ] = None,
     head: Annotated[str, typer.Option(help="final (the method's own), standard or posthoc.")] = "final",
     published: Annotated[bool, typer.Option(help="Show the paper's figures beside the measured ones.")] = True,
     force: Force = False,
 ) -> None:
     """Tabulate runs beside the published figures, one table for each protocol."""
-    from tailwise.bench.results import find_results
-    from tailwise.bench.table import View, narrowed, render
-    from tailwise.data.sheets import claim_table
+    from tailwise.bench.runs import load
 
-    output = claim_table(out, "bench table", force=force) if out else None
-    form = form or _FORMATS.get(out.suffix.lower() if out else "", "markdown")
-    view = View(rule=grid, metric=metric, head=head, published=published)
-    cells = [name for names in cell or () for name in names.split(",")]
-    text = render(narrowed(find_results(folders or [RUNS]), cells, method or ()), form, view)
-    if output is None:
+    text = load(*folders or ()).table(
+        cells=cell,
+        method=method,
+        format=form,
+        out=out,
+        grid=grid,
+        metric=metric,
+        head=head,
+        published=published,
+        force=force,
+    )
+    if out is None:
         print(text, end="")
-    else:
-        output.write(text.encode())
 
 
 def figures(
@@ -135,8 +150,7 @@ def figures(
     force: Force = False,
 ) -> None:
     """Draw the paper's Figures 1, 3, 4 and 5 from runs."""
-    from tailwise.bench.figures import draw_all
-    from tailwise.bench.results import find_results
+    from tailwise.bench.runs import load
 
-    for path in draw_all(find_results(folders or [RUNS]), out, form, method or (), baseline, force=force):
+    for path in load(*folders or ()).figures(out, format=form, method=method, baseline=baseline, force=force):
         typer.echo(path)

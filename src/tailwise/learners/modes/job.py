@@ -49,7 +49,8 @@ class Job:
             defaults = replace(defaults, **{name: self.earlier[name] for name in INVARIANCES if name in self.earlier})
         elif not published:
             asked = [name for name in INVARIANCES if f"augment.{name}" not in self.settings.given]
-            defaults = replace(defaults, **find_invariances(self.dataset, asked))
+            found: dict[str, Any] = find_invariances(self.dataset, asked)
+            defaults = replace(defaults, **found)
         return self.settings.apply("augment", defaults)
 
     def training(
