@@ -35,6 +35,7 @@ def row_of(result):
         "test_recall": [round(recall, 4) for recall in record["summary"]["test_recall"]],
         "final_tau": result.history[-1].get("tau"),
         "training_minutes": round(record["summary"]["seconds"] / 60, 1),
+        "precision": result.precision,
         "data": record["data"]["data"],
         **{name: record["environment"][name] for name in ("device", "torch", "tailwise")},
     }

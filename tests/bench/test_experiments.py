@@ -238,6 +238,15 @@ def test_tuning_trains_the_backbone_with_a_loss_on_features(run, define, tmp_pat
     assert "the tuning recipe: 8 steps of 8 labeled images, adamw at 0.01" in lines[1]
 
 
+def test_a_dry_run_refuses_that_loss_on_cached_features(run, define, tmp_path):
+    define(1)
+    options, lines = {"mode": "probe", "model": tiny_backbone(tmp_path / "vit"), "img_size": 28, "dry_run": True}, []
+    run(**options, method="daso,tailwind", say=lines.append)
+    assert "its own solver" in lines[2] and "not in the cache" in lines[3]
+    with pytest.raises(tailwise.UserError, match="Use --mode tune"):
+        run(**options, method="shrink")
+
+
 @pytest.mark.parametrize("method", ["acr", "tailwind"])
 def test_hidden_labels_never_steer_tuning(run, tmp_path, monkeypatch, method):
     options = {"mode": "tune", "model": tiny_backbone(tmp_path / "vit"), "img_size": 28, "method": method}

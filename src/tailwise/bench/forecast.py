@@ -1,7 +1,7 @@
 """`--dry-run`: what each run would train and for about how long, after the checks that the runs would make."""
 
 from collections.abc import Iterator
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ import torch
 
 from tailwise.bench.corpus import outline_or_corpus
 from tailwise.bench.inputs import embedder_of
+from tailwise.bench.own_methods import is_built_in
 from tailwise.bench.protocol import RunConfig, RunSpec
 from tailwise.bench.runner import Runner, Workplace
 from tailwise.bench.sweep import check
@@ -16,12 +17,13 @@ from tailwise.core.devices import count_flops, nominal_flops
 from tailwise.core.errors import UserError
 from tailwise.data.dataset import Dataset
 from tailwise.encoders.image import scratch_encoder
+from tailwise.encoders.neck import Neck
 from tailwise.learners.plan import roughly
 from tailwise.learners.reading import labels_of
 from tailwise.methods.composite import Method
 from tailwise.sources.embed import Embedder
 from tailwise.sources.features import FeatureSource
-from tailwise.training.trainer import Setup, lay_out
+from tailwise.training.trainer import Setup, Trainer, lay_out
 
 LEAST_STEP_SECONDS = 3e-3  # Python's share of a step, which is all that counts on cached features
 SOLVER_SECONDS = 5.0  # of Tailwind's cross-validated heads
@@ -88,15 +90,9 @@ def _forecast(spec: RunSpec, config: RunConfig, dataset: Dataset, device: torch.
     described = f"{config.model} with {network.parameters:,} parameters at {size} pixels"
     if not spec.takes_steps:
         return _Forecast(f"{described}; {config.recipe_name}", 0, SOLVER_SECONDS)
-    images = len(dataset.labels) + len(dataset.pool)
-    setup = Setup(
-        source=FeatureSource(np.zeros((images, 1), np.float32), torch.device("cpu")),  # only its length is read
-        labels=labels_of(dataset),
-        make_encoder=torch.nn.Identity,
-        parts=config.parts,
-        recipe=recipe,
-        pretrained=mode != "scratch",
-    )
+    setup = _blank_setup(config, dataset, network.width if mode == "probe" else 1, pretrained=mode != "scratch")
+    if mode == "probe" and not all(map(is_built_in, config.parts)):
+        Trainer(setup).prepare()  # which refuses a loss that cannot act on cached features
     with torch.random.fork_rng(devices=[]):
         method = Method(config.parts, setup.task(network.width))
     stages, layouts, work = lay_out(method, recipe)
@@ -108,11 +104,25 @@ def _forecast(spec: RunSpec, config: RunConfig, dataset: Dataset, device: torch.
     speed = nominal_flops(device, float32=config.engine.dtype_on(device) == torch.float32)
     seconds = max(passes * network.flops / speed, steps * LEAST_STEP_SECONDS)
     if mode == "tune":  # the tuned backbone embeds the images again
-        seconds += images * network.flops / _embedding_flops(spec, device)
+        seconds += len(setup.source) * network.flops / _embedding_flops(spec, device)
     uses_pool = any(layout.strong_views for layout in layouts)
     batch = f"{recipe.labeled_batch} labeled" + f" and {recipe.pool_batch} pool" * uses_pool
     training = f"{steps:,} steps of {batch} images, {recipe.optimizer} at {recipe.rate:g}, {recipe.schedule} schedule"
     return _Forecast(f"{described}; the {config.recipe_name} recipe: {training}", steps, seconds)
+
+
+def _blank_setup(config: RunConfig, dataset: Dataset, width: int, *, pretrained: bool) -> Setup:
+    """The run's method and recipe, on rows of zeros that take no memory."""
+    rows = np.broadcast_to(np.float32(0), (len(dataset.labels) + len(dataset.pool), width))
+    source = FeatureSource(rows, torch.device("cpu"))
+    return Setup(
+        source=source,
+        labels=labels_of(dataset),
+        make_encoder=partial(Neck, source.sample),
+        parts=config.parts,
+        recipe=config.recipe,
+        pretrained=pretrained,
+    )
 
 
 def _embedding_flops(spec: RunSpec, device: torch.device) -> float:
