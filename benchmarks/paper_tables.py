@@ -29,7 +29,6 @@ from paper_piece import Piece  # noqa: E402
 from paper_work import WorkFolder, has_images, progress  # noqa: E402
 
 from tailwise.bench.runner import Runner, Workplace  # noqa: E402
-from tailwise.core.devices import pick_device  # noqa: E402
 from tailwise.core.errors import TrainingError, UserError  # noqa: E402
 from tailwise.core.progress import show_messages  # noqa: E402
 from tailwise.core.settings import parse_duration  # noqa: E402
@@ -61,7 +60,9 @@ def run(work, options, started):
     seconds, budget = parse_duration(options.time_limit), parse_duration(options.budget) if options.budget else math.inf
     if options.device == "cpu" and not options.toy:
         raise UserError("A run takes about a week on a processor. Add --toy to try the command.")
-    device = pick_device(options.device)
+    if options.device == "cuda" and not torch.cuda.is_available():
+        raise UserError("PyTorch finds no CUDA device here. To try the command, add --toy --device cpu.")
+    device = torch.device(options.device)
     parcels.keep(options.parcels, work.inbox)
     if missing := parcels.missing_parcels(work.inbox):
         print(f"Stored what came. Run this again on this machine with parcel {' and '.join(map(str, missing))}.")
