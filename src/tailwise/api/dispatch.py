@@ -1,7 +1,7 @@
 """A fit from end to end: claim the folder, gather the images, run the mode's learners, and save the model."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from tailwise.api.model import Model, load
 from tailwise.core import ranks
 from tailwise.core.devices import pick_device
-from tailwise.core.options import Options, model_title
+from tailwise.core.options import SCRATCH_SIZE, Options
 from tailwise.core.progress import log
 from tailwise.core.settings import Settings
 from tailwise.data.catalog import Catalog
@@ -18,6 +18,7 @@ from tailwise.data.choose import choose_decoding
 from tailwise.data.dataset import gather
 from tailwise.data.decode import content_keys
 from tailwise.data.decoding import PER_IMAGE, Decoding
+from tailwise.encoders.own import OwnNetwork
 from tailwise.learners.assessment import Assessment, assess
 from tailwise.learners.base import Budget
 from tailwise.learners.modes import PLANNERS
@@ -28,6 +29,7 @@ from tailwise.predictors.storage import save_predictor
 from tailwise.report.compose import compose_report
 from tailwise.runs.folder import RunFolder
 from tailwise.runs.labeled_set import LabeledSet
+from tailwise.runs.start_weights import share_start_weights
 
 
 def run_fit(
@@ -47,10 +49,14 @@ def run_fit(
     settings.given |= implied_settings(options.method or "")
     for path in plugins:
         load_plugin(path)
+    own = None
+    if options.network is not None:
+        own = OwnNetwork(options.network, options.img_size or (SCRATCH_SIZE if options.mode == "scratch" else None))
+        options = replace(options, network=own, img_size=own.size)
     with RunFolder.claim(out, resume=resume) as folder:
         dataset = gather(*images, strict=strict)
         identity: dict[str, dict[str, Any]] = {
-            "options": asdict(options) | {"model": options.model and model_title(options.model)},
+            "options": options.recorded() | ({"network": own.fingerprint()} if own else {}),
             "overrides": {key: str(value).lower() for key, value in settings.given.items()},
             "data": dataset.fingerprint,
         }
@@ -58,6 +64,8 @@ def run_fit(
         if folder.finished:
             log.info("The run in %s had finished already.", out)
             return load(out, device=str(chosen_device))
+        if own:
+            share_start_weights(folder, own.body)
         if earlier := folder.record.get("plan"):  # 0.1.0 recorded no decoding
             decoding = Decoding.from_json(earlier.get("decoding", PER_IMAGE.to_json()))
         else:

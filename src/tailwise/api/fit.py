@@ -1,5 +1,6 @@
 """`tailwise.fit`: its arguments, and the checks that need no heavy library."""
 
+import os
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,6 +16,8 @@ from tailwise.data.reading import ColumnNames, ImageFolder, with_options
 from tailwise.data.types import Images, Labeled
 
 if TYPE_CHECKING:
+    from torch import nn
+
     from tailwise.api.model import Model
 
 CONFIG_KEYS = {
@@ -51,7 +54,7 @@ def fit(
     columns: ColumnNames = None,
     mode: str | None = None,
     method: str | None = None,
-    model: str | Path | None = None,
+    model: "str | Path | nn.Module | None" = None,
     img_size: int | None = None,
     channels: Sequence[int] | None = None,
     recipe: str | None = None,
@@ -77,7 +80,8 @@ def fit(
         mode: "auto" blends heads on a frozen pretrained backbone with a small tuned network. "probe" fits the heads
             alone, "tune" adapts the backbone, and "scratch" uses none. With a `method`, the default is "probe".
         method: A name from `tailwise methods`, or several joined by +.
-        model: A timm name or a weights file; from scratch, a network such as "wrn-28-2".
+        model: A timm name or a weights file; from scratch, a network such as "wrn-28-2". With a `mode`, also your
+            own `nn.Module` from images to features. A copy of it is trained, and the saved model does without it.
         img_size: The side, in pixels, that images are resized to.
         channels: Up to three channels of multi-channel images, counted from 1.
         recipe: From scratch, "fast" or "paper".
@@ -138,10 +142,17 @@ def fit(
 
 def _options(chosen: dict[str, Any]) -> Options:
     method, model, channels, time_limit = (chosen[name] for name in ("method", "model", "channels", "time_limit"))
+    is_module = not isinstance(model, str | os.PathLike | None)
+    if is_module and not (chosen["mode"] or chosen["recipe"]):  # nothing shows whether its weights are trained ones
+        raise UserError(
+            'With your own network as `model`, give the mode: "scratch" trains all of it, "tune" its last layers, '
+            'and "probe" and "auto" keep it frozen.'
+        )
     return Options(
         mode=chosen["mode"] or ("scratch" if chosen["recipe"] else "probe" if method else "auto"),
         method=method and method.lower(),
-        model=None if model is None else str(model),
+        model=type(model).__name__ if is_module else None if model is None else str(model),
+        network=model if is_module else None,
         img_size=chosen["img_size"],
         channels=None if channels is None else list(channels),
         recipe=chosen["recipe"],

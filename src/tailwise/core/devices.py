@@ -1,8 +1,10 @@
 """Choosing the device and the number format that is fastest on it."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
+import numpy as np
 import torch
 
 from tailwise.core.errors import UserError
@@ -43,6 +45,15 @@ def memory_format(device: torch.device) -> torch.memory_format:
 def autocast(device: torch.device, dtype: torch.dtype) -> AbstractContextManager[Any]:
     # No cast cache: a CUDA graph cannot hold one.
     return torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16, cache_enabled=False)
+
+
+@contextmanager
+def seeded(device: torch.device, key: tuple[int, ...]) -> Iterator[None]:
+    """PyTorch's own random numbers on the device follow from `key`, and are afterwards as the caller left them."""
+    seed, is_cpu = int(np.random.SeedSequence(key).generate_state(1)[0]), device.type == "cpu"
+    with torch.random.fork_rng([] if is_cpu else [device], device_type=device.type):
+        (torch.default_generator if is_cpu else torch.get_device_module(device)).manual_seed(seed)
+        yield
 
 
 def nominal_flops(device: torch.device, *, int8: bool = False, float32: bool = False) -> float:

@@ -2,11 +2,13 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 from tailwise.core.errors import UserError
 
 MODES, RECIPES = ("auto", "probe", "tune", "scratch"), ("fast", "paper")
 IMAGE_SIZES = range(8, 1025)
+SCRATCH_SIZE = 32  # pixels
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,6 +18,7 @@ class Options:
     mode: str
     method: str | None = None
     model: str | None = None
+    network: Any = None  # the caller's own, of which `model` is then the name
     img_size: int | None = None
     channels: list[int] | None = None
     recipe: str | None = None
@@ -36,6 +39,11 @@ class Options:
             raise UserError(f"--img-size must be from {IMAGE_SIZES[0]} to {IMAGE_SIZES[-1]}, not {self.img_size}.")
         if self.seed < 0:
             raise UserError(f"--seed must not be negative, but is {self.seed}.")
+
+    def recorded(self) -> dict[str, Any]:
+        """As a run's record has them."""
+        plain = {name: value for name, value in vars(self).items() if name != "network"}
+        return plain | {"model": self.model and model_title(self.model)}
 
 
 def model_title(model: str) -> str:

@@ -11,6 +11,7 @@ DESCRIPTION, WEIGHTS, EVIDENCE = "model.json", "model.safetensors", "evidence.np
 REPORT, FINDINGS, SKIPPED, SUSPECTS = "report.html", "findings.json", "skipped.csv", "suspect_labels.csv"
 SPLIT, TEST_FEATURES, FAILURE = "split.npz", "test-features.npz", "failure.json"  # of `bench`
 TRIALS = ("trial-labels-only", "trial")  # folders, while the run is unfinished
+START_WEIGHTS = ".start.safetensors"  # of a caller's own network, also until then
 RECORD_VERSION = 1
 _MARKS = (RECORD, DESCRIPTION)  # a folder with either is a run, or a model that was copied out of one
 _OTHER_NAMES = (

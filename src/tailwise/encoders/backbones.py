@@ -14,6 +14,7 @@ from torch import Tensor
 from tailwise.core.errors import UnavailableWeights, UserError
 from tailwise.core.files import read_json, user_path
 from tailwise.encoders.pretrained import Pretrained, without_timm
+from tailwise.encoders.timm_network import require_whole_patches
 
 _DINOV2_SIZES = {384: "small", 768: "base", 1024: "large", 1536: "giant"}
 _WEIGHTS, _CONFIG = "model.safetensors", "config.json"
@@ -54,9 +55,7 @@ class Backbone:
             )
             model.pretrained_cfg.pop("state_dict", None)  # or the model would hold its weights twice
             model.reset_classifier(0)
-            patch = getattr(getattr(model, "patch_embed", None), "patch_size", (1,))[0]
-            if size % patch:  # the edge of the frame would be dropped
-                raise UserError(f"--img-size must be a multiple of {patch} for {self.architecture}, not {size}.")
+            require_whole_patches(model, self.architecture, size)
             return without_timm(Pretrained(spec, model))
         except OSError as error:
             raise _unavailable(self.architecture, self.config.get("url", "its publisher")) from error

@@ -39,8 +39,13 @@ def mirror_mean(encoder: nn.Module, pixels: Tensor) -> Tensor:
     return (encoder(pixels) + encoder(pixels.flip(2))) / 2
 
 
-def scratch_body(name: str) -> nn.Module:
-    """A network with random weights."""
+def is_built_in(network: object) -> bool:
+    """Whether it is one of the networks that the recipes were made for, and neither timm's nor a caller's."""
+    return isinstance(network, str) and (network == "resnet50" or network.startswith(("wrn-", "quick-")))
+
+
+def scratch_body(name: str, size: int | None = None) -> nn.Module:
+    """A network with random weights. Some of timm's are built for one `size` of image."""
     if name == "resnet50":
         return SmallResNet50()
     if match := re.fullmatch(r"wrn-(\d+)-([1-9]\d*)", name):
@@ -50,16 +55,15 @@ def scratch_body(name: str) -> nn.Module:
         return WideResNet(depth, widen)
     if match := re.fullmatch(r"quick-(6|9|12)-([1-9]\d*)", name):
         return QuickNet(*map(int, match.groups()))
-    raise UserError(
-        f"Unknown network {name!r}. From scratch there are quick-DEPTH-WIDTH with a depth of 6, 9 or 12, as in "
-        "quick-6-64; wrn-DEPTH-WIDTH, as in wrn-28-2; and resnet50."
-    )
+    from tailwise.encoders.timm_network import TimmNetwork  # timm is slow to import
+
+    return TimmNetwork(name, size)
 
 
 def scratch_encoder(name: str, store: np.ndarray) -> ImageEncoder:
     """A network with random weights, normalising by the statistics of the images that it will train on."""
     mean, std = channel_statistics(store)
-    encoder = ImageEncoder(scratch_body(name), mean.tolist(), std.tolist())
+    encoder = ImageEncoder(scratch_body(name, store.shape[1]), mean.tolist(), std.tolist())
     if isinstance(encoder.body, QuickNet):
         if store.shape[1] < SMALLEST_SIDE:
             raise UserError(f"{name} needs an --img-size of {SMALLEST_SIDE} or more.")

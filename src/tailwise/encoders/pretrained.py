@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from tailwise.core.errors import UserError
 from tailwise.core.progress import log
 from tailwise.encoders.convnet import ConvNet
+from tailwise.encoders.traced import TracedNetwork
 from tailwise.encoders.transformer import Shape, Transformer
 
 SMALL, BASE = "vit_small_patch14_dinov2.lvd142m", "vit_base_patch14_dinov2.lvd142m"  # the default backbones
@@ -33,7 +34,7 @@ class Pretrained(nn.Module):
         if isinstance(self.model, Transformer):
             self.two_tokens, self.width = True, 2 * self.model.shape.width
             return
-        if isinstance(self.model, ConvNet):
+        if isinstance(self.model, ConvNet | TracedNetwork):
             self.two_tokens, self.width = False, self.model.width
             return
         from timm.models import VisionTransformer
@@ -91,6 +92,8 @@ def without_timm(encoder: Pretrained) -> Pretrained:
 def _rebuild(spec: Mapping[str, Any]) -> nn.Module:
     if "transformer" in spec:
         return Transformer(Shape(**spec["transformer"]))
+    if "graph" in spec:
+        return TracedNetwork(spec["graph"])
     if "convnet" in spec:
         return ConvNet.from_layout(spec["convnet"])
     import timm

@@ -3,13 +3,14 @@
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import torch
 
 from tailwise.augment.views import AugmentConfig
-from tailwise.encoders.image import ImageEncoder, scratch_encoder
+from tailwise.encoders.image import ImageEncoder, is_built_in, scratch_encoder
+from tailwise.encoders.own import OwnNetwork
 from tailwise.learners.base import Budget, Candidate, Data
 from tailwise.learners.probe.heads import Head
 from tailwise.learners.training import Training, training_summary
@@ -28,7 +29,7 @@ CLOSING_SHARE = 0.01  # of a time limit, as a long run has more to score
 @dataclass(frozen=True)
 class ScratchLearner:
     training: Training
-    network: str
+    network: str | OwnNetwork
     augment: AugmentConfig
     device: torch.device
     closing_seconds: float = 8.0  # of a time limit, kept for scoring, saving and the report
@@ -42,7 +43,9 @@ class ScratchLearner:
             items = data.with_pool(teacher.inlier_places(data)).items
         source = PixelSource(items, self.device, self.augment)
         trainer, history = train(
-            self.training.setup(source, split.labels, partial(scratch_encoder, self.network, items)),
+            self.training.setup(
+                source, split.labels, partial(self._encoder, items), random_layers=not is_built_in(self.network)
+            ),
             workdir,
             monitor=self.training.monitor_for(data),
             deadline=budget.deadline(self.closing_seconds + CLOSING_SHARE * (budget.seconds or 0)),
@@ -55,24 +58,26 @@ class ScratchLearner:
             return replace(data, items=items, val=val, pool_rows=data.pool_rows[shown])
 
         encoder, head = cast(ImageEncoder, trainer.state.average.encoder), Head.of(trainer.final_head())
-        network = Network(encoder, head.layer(), trainer.mirrors)
+        saved, architecture = self._to_save(encoder, size)
+        network = Network(saved, head.layer(), trainer.mirrors)
         uses_pool = any(part.uses_pool for part in trainer.method.active(trainer.stage))
         unused = "The pool was not used." + " A run this short gains more from the labels." * (method == "quota")
         parameters = sum(parameter.numel() for parameter in encoder.parameters())
+        start = "from scratch" if isinstance(self.network, str) else "from its own weights"
         candidate = Candidate(
             method=method,
             head=head,
             held_out=HeldOut.none(split.labels),
             features=features,
             predictor=NetworkPredictor(
-                data.images.classes, network, self.network, size, data.images.decoding, self.device
+                data.images.classes, network, architecture, size, data.images.decoding, self.device
             ),
             uses_pool=uses_pool,
             requested=True,
             encoder_saw_labels=True,
             note=unused if len(data.pool) and not uses_pool else "",
             summary={
-                "network": f"{self.network} from scratch, {parameters:,} parameters, {size} pixels",
+                "network": f"{self.network} {start}, {parameters:,} parameters, {size} pixels",
                 **training_summary(trainer, history),
                 "weights": "the weight average after the last step",
             },
@@ -80,3 +85,12 @@ class ScratchLearner:
             trainer=trainer,
         )
         return [candidate]
+
+    def _encoder(self, items: np.ndarray) -> ImageEncoder:
+        return scratch_encoder(self.network, items) if isinstance(self.network, str) else self.network.encoder()
+
+    def _to_save(self, encoder: ImageEncoder, size: int) -> tuple[ImageEncoder, Any]:
+        """The encoder as a predictor holds it, and the architecture from which that is built again."""
+        if isinstance(self.network, OwnNetwork):
+            return self.network.finished(encoder)
+        return encoder, self.network if is_built_in(self.network) else {"name": self.network, "size": size}

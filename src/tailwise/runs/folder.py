@@ -14,7 +14,7 @@ from tailwise.core import VERSION, ranks
 from tailwise.core.errors import UserError
 from tailwise.core.files import read_json, remove_partials, write_json
 from tailwise.core.options import model_title
-from tailwise.core.run_files import CHECKPOINT, METRICS, RECORD, RECORD_VERSION, TRIALS, WEIGHTS
+from tailwise.core.run_files import CHECKPOINT, METRICS, RECORD, RECORD_VERSION, START_WEIGHTS, TRIALS, WEIGHTS
 from tailwise.core.stored import require_version
 
 LOCK = ".tailwise.lock"
@@ -75,7 +75,7 @@ class RunFolder:
 
     def _remove(self) -> None:
         self._remove_trials()
-        for name in (RECORD, METRICS, LOCK):
+        for name in (RECORD, METRICS, START_WEIGHTS, LOCK):
             (self.path / name).unlink(missing_ok=True)
         if not any(self.path.iterdir()):
             self.path.rmdir()
@@ -106,7 +106,8 @@ class RunFolder:
     def finish(self, summary: dict[str, Any]) -> None:
         self._write(self.record | {"summary": summary, "finished": True})
         if ranks.rank() == 0:
-            (self.path / CHECKPOINT).unlink(missing_ok=True)
+            for name in (CHECKPOINT, START_WEIGHTS):
+                (self.path / name).unlink(missing_ok=True)
             self._remove_trials()
 
     def _remove_trials(self) -> None:

@@ -21,7 +21,8 @@ class MethodModel(nn.Module):
         self.method = method
 
     def norms(self) -> list[Any]:
-        return [module for module in self.encoder.modules() if isinstance(module, nn.modules.batchnorm._BatchNorm)]
+        norms = (module for module in self.encoder.modules() if isinstance(module, nn.modules.batchnorm._BatchNorm))
+        return [norm for norm in norms if norm.track_running_stats]
 
     def norm_statistics(self) -> list[Tensor]:
         return [statistic for norm in self.norms() for statistic in (norm.running_mean, norm.running_var)]

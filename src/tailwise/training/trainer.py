@@ -1,6 +1,7 @@
 """A run in progress: its stages, its position in them, and what it can say about its rows."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -10,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from tailwise.core import ranks
-from tailwise.core.devices import autocast, inference_batch
+from tailwise.core.devices import autocast, inference_batch, seeded
 from tailwise.core.errors import UserError
 from tailwise.core.records import Stage, Task
 from tailwise.encoders.image import mirror_mean
@@ -41,6 +42,7 @@ class Setup:
     seed: int = 0
     pretrained: bool = False
     start_head: nn.Linear | None = None  # what every head starts as, instead of fresh weights
+    random_layers: bool = False  # the encoder may have some, such as dropout, that use PyTorch's global generator
     checks_losses: bool = True  # off where a run repeats one that was checked, and would repeat its warnings
 
     @property
@@ -154,7 +156,9 @@ class Trainer:
         """Take one step, and pass over `skip` more of the stage's schedule."""
         self.prepare()
         assert self._run_step is not None
-        self._run_step(self.draws[self.number])
+        position = (self.setup.seed, self.stage_index, self.number, ranks.rank())
+        with seeded(self.device, position) if self.setup.random_layers else nullcontext():
+            self._run_step(self.draws[self.number])
         self.steps_taken += 1
         before, self.number = self.number, min(self.number + 1 + skip, self.stage.steps)
         for part in self.method.active(self.stage):

@@ -1,13 +1,15 @@
 """A network from random weights."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
 
 from tailwise.core.devices import count_flops, nominal_flops
+from tailwise.core.options import SCRATCH_SIZE
 from tailwise.core.records import PAPER_STEPS
-from tailwise.encoders.image import scratch_body
+from tailwise.encoders.image import is_built_in, scratch_body
 from tailwise.learners.modes.job import Job, Plan, recorded_views
 from tailwise.learners.reading import read_pixels
 from tailwise.learners.scratch import ScratchLearner
@@ -17,7 +19,8 @@ from tailwise.methods.registry import resolve
 from tailwise.training.presets import PRESETS
 
 TRIAL_BYTES = 2**29  # of pool images that a trial run may copy
-SCRATCH_SIZE = 32  # pixels
+# The fast recipe's Muon rescales every filter, which suits only the built-in networks. These are AdamW's usual values.
+ANY_NETWORK: dict[str, Any] = {"optimizer": "adamw", "rate": 1e-3, "head_rate": 1.0, "warmup": 0.05}
 STEP_PASSES = 6  # forward passes that an image costs a small network in a step: three, and as much again for all else
 
 
@@ -30,13 +33,16 @@ def plan_scratch(job: Job) -> Plan:
         images = len(dataset.labeled) + len(dataset.pool)
         steps = int(np.clip(0.6 * images, 2500, 24_000 if job.device.type == "cuda" else 6000))
     method = options.method or (preset.method if len(dataset.pool) else "la")
-    training = job.training(method, replace(preset.recipe_for(options.model), steps=steps), pretrained=False)
+    network = options.network or options.model or (job.earlier or {}).get("network")
+    changes = ANY_NETWORK if name == "fast" and network and not is_built_in(network) else {}
+    training = job.training(method, replace(preset.recipe_for(options.model), steps=steps, **changes), pretrained=False)
     augment, share = job.augment(preset.augment, published=name == "paper"), job.trial_share()
     job.settings.reject_unused()
 
-    recipe, network = training.recipe, options.model or (job.earlier or {}).get("network")
-    with torch.device("meta"):  # an unknown name is refused before the images are decoded
-        smallest = scratch_body(network or preset.sizes[0].network)
+    recipe = training.recipe
+    if not options.network:  # an unknown name is refused before the images are decoded
+        with torch.device("meta"), torch.random.fork_rng(devices=[]):
+            smallest = scratch_body(network or preset.sizes[0].network, size)
     if not network:
         steps, timed = recipe.steps, False
         if options.time_limit and not options.steps:
@@ -61,11 +67,12 @@ def plan_scratch(job: Job) -> Plan:
         pool_limit=TRIAL_BYTES // (3 * size**2),
         seed=options.seed,
     )
-    record = {"recipe": name, "method": method, "network": network, "img_size": size}
+    record = {"recipe": name, "method": method, "network": str(network), "img_size": size}
+    start = f"with its {options.network.body.width} features" if options.network else "from scratch"
     return Plan(
         read=lambda budget: read_pixels(dataset, size),
         learners=[measured if share else main],
         record=record | {"trial_share": share, **recorded_views(augment)},
-        description=f"Training {method} on {network} from scratch, at {size} pixels, on {job.device}.",
+        description=f"Training {method} on {network} {start}, at {size} pixels, on {job.device}.",
         summary=lambda data: {"recipe": name},
     )
