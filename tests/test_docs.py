@@ -90,7 +90,8 @@ def test_the_practitioners_tutorial(follow):
 
 
 def test_the_researchers_tutorial(follow):
-    follow("docs/researcher.md")
+    names = follow("docs/researcher.md")
+    assert names["model"].report(json=True)["balanced_accuracy"]["value"] > 0.3
     rows = [line for line in Path("table.tex").read_text(encoding="utf-8").splitlines() if "+la" in line]
     assert len(rows) == 3 and all(float(re.search(r"\d+\.\d", row)[0]) > 40 for row in rows)
     assert list(Path("bench-figures").glob("**/*.png"))

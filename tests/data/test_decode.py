@@ -320,7 +320,7 @@ def test_images_in_memory_decode_like_their_files(tmp_path):
     with Image.open(path) as image:
         (batch,) = decode_batches(list_images([path, str(path), image, upright, path.read_bytes()]), 16, 8)
     assert (batch.pixels == upright).all()
-    (batch,) = decode_batches(list_images([RAMP, np.zeros((3, 16, 16))]), 16, 8)
+    (batch,) = decode_batches(list_images([RAMP, np.zeros((5, 16, 16))]), 16, 8)
     assert distance(batch.pixels[0], GREY_RAMP).max() == 0
     assert "height x width x channels" in batch.errors[1]
     assert [len(list_images(np.zeros(shape))) for shape in [(9, 9), (9, 9, 3), (5, 9, 9), (5, 9, 9, 3)]] == [1, 1, 5, 5]

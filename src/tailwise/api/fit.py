@@ -70,7 +70,8 @@ def fit(
     """Train a classifier, save it with its report, and return it.
 
     Args:
-        labeled: A folder with a subfolder for each class, or a table of paths and labels, or a list of these.
+        labeled: A folder with a subfolder for each class, a table of paths and labels, a torch Dataset, a tuple
+            `(images, labels)`, or a list of these.
         unlabeled: The pool, in any class mix.
         out: A new folder for the run.
         config: A TOML file with any of these arguments, and settings. It fills in those that are left at None.

@@ -29,8 +29,9 @@ if TYPE_CHECKING:
 class Model:
     """A trained classifier with its run folder.
 
-    A `source` is a folder, a table, a DataFrame, one file, or a list of paths, Pillow images or arrays. For a table,
-    `images` is the folder that its images are in, and `columns` gives the heading of each role, as in `fit`.
+    A `source` is a folder, a table, a DataFrame, a torch Dataset, one file, or a list of paths, Pillow images or
+    arrays. For a table, `images` is the folder that its images are in, and `columns` gives the heading of each role,
+    as in `fit`.
     A method that writes a file replaces only its own earlier, unchanged result, unless it is given `force=True`.
 
     Attributes:

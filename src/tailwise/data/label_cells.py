@@ -74,14 +74,18 @@ def one_hot_labels(grid: Grid, places: Sequence[int], notes: list[str]) -> list[
     return _without_several(grid, labels, sorted(several), notes)
 
 
-def without_markers(grid: Grid, labels: list[str], notes: list[str]) -> list[str]:
+def unlabeled_markers(labels: Sequence[str]) -> set[str]:
     """`unlabeled` is no class, nor are -1 and NA among class numbers. Labels of only -1 and 1 are two classes."""
     names = set(labels) - {""}
     markers = set(filter(means_unlabeled, names))
     classes = {name for name in names - markers if not _NO_NUMBER.fullmatch(name)}
     if len(classes) > 1 and all(is_number(name) and name[0] != "-" for name in classes):
-        markers = names - classes
-    if not markers:
+        return names - classes
+    return markers
+
+
+def without_markers(grid: Grid, labels: list[str], notes: list[str]) -> list[str]:
+    if not (markers := unlabeled_markers(labels)):
         return labels
     notes.append(
         f"Rows of {grid.source} marked {some(sorted(map(repr, markers)))} have no label, and join the pool "

@@ -12,6 +12,7 @@ from PIL import Image
 from tailwise.core.errors import UserError
 from tailwise.core.files import existing, user_path
 from tailwise.core.progress import log
+from tailwise.data.arrays import dataset_catalog, is_dataset, with_labels
 from tailwise.data.catalog import Catalog
 from tailwise.data.finder import Finder
 from tailwise.data.folders import HIDDEN, folders_to, list_folder, without_masks
@@ -21,7 +22,7 @@ from tailwise.data.headings import plain
 from tailwise.data.labeled_folders import list_labeled_folder
 from tailwise.data.labels import require_sound_labels, some
 from tailwise.data.limits import limit_rows
-from tailwise.data.origins import Files, Memory
+from tailwise.data.origins import MOST_BANDS, Files, Memory, is_tensor
 from tailwise.data.page_rows import with_corrections
 from tailwise.data.reading import Inputs, Reading, ReadOptions, announce
 from tailwise.data.tables import TABLE_SUFFIXES, read_frame, read_table
@@ -53,6 +54,10 @@ def images_of(source: Any, options: ReadOptions, *, allow_empty: bool = False) -
         catalog = _list_path(existing(source), False, options)
     elif is_frame(source):
         catalog = read_frame(source, False, options)
+    elif is_dataset(source):
+        catalog = dataset_catalog(source, labeled=False)
+    elif _is_pair(source):
+        raise UserError("No labels are taken here. Give the images alone, and not a pair (images, labels).")
     elif isinstance(source, Image.Image | bytes) or _is_one_array(source):
         catalog = Catalog.from_memory([source])
     elif getattr(source, "ndim", 0) > 2:
@@ -69,10 +74,10 @@ def images_of(source: Any, options: ReadOptions, *, allow_empty: bool = False) -
 
 def labeled_of(sources: Any, options: ReadOptions) -> Catalog:
     """`list_labeled`, for one input of several."""
-    given = list(sources) if isinstance(sources, list | tuple) else [sources]
+    given = list(sources) if isinstance(sources, list | tuple) and not _is_pair(sources) else [sources]
     parts = [_list_labeled_source(source, options) for source in given]
     catalog = with_corrections(parts[0] if len(parts) == 1 else Catalog.concat(parts))
-    names = [FRAME if is_frame(source) else str(source) for source in given]
+    names = list(map(_title, given))
     shown = ", ".join(names) or "An empty list"
     limit_rows(len(catalog), shown)
     if not any(catalog.labels):
@@ -110,9 +115,43 @@ def _list_labeled_source(source: Any, options: ReadOptions) -> Catalog:
         return source
     if is_frame(source):
         return read_frame(source, True, options)
+    if is_dataset(source):
+        return dataset_catalog(source, labeled=True)
+    if _is_pair(source):
+        return with_labels(_list_stack(source[0], options), source[1])
     if not isinstance(source, str | os.PathLike):
-        raise UserError(f"Labeled images must be a folder, a table's path or a DataFrame, not {type(source).__name__}.")
+        raise UserError(
+            "Labeled images must be a folder, a table's path, a DataFrame, a torch Dataset or a tuple "
+            f"(images, labels), not {type(source).__name__}."
+        )
     return _list_path(existing(source), True, options)
+
+
+def _is_pair(source: Any) -> bool:
+    """(images, labels), as against a tuple of two sources or of two images."""
+    if not (isinstance(source, tuple) and len(source) == 2 and all(map(_is_column, source))):
+        return False
+    images, labels = source
+    return isinstance(images, list) or getattr(images, "ndim", 0) > 3 or getattr(labels, "ndim", 1) == 1
+
+
+def _is_column(value: Any) -> bool:
+    return isinstance(value, list) or (getattr(value, "ndim", 0) > 0 and not is_frame(value))
+
+
+def _list_stack(images: Any, options: ReadOptions) -> Catalog:
+    if getattr(images, "ndim", 0) == 2:
+        raise UserError(
+            f"The images have the shape {list(images.shape)}. Reshape them to images x height x width, or if they are "
+            "features, use tailwise.TailwiseClassifier."
+        )
+    return Catalog.from_memory(images) if getattr(images, "ndim", 0) > 2 else _list_items(list(images), options)
+
+
+def _title(source: Any) -> str:
+    if isinstance(source, str | os.PathLike | Catalog):
+        return str(source)
+    return FRAME if is_frame(source) else "The pair of images and labels" if _is_pair(source) else type(source).__name__
 
 
 def _list_path(path: Path, labeled: bool, options: ReadOptions) -> Catalog:
@@ -178,8 +217,8 @@ def _list_items(items: list[Any], options: ReadOptions) -> Catalog:
                     log.warning("There are no images in %s.%s", item, _ignored(expanded[row]))
             catalog.names[row] = path.as_posix()
             catalog.origins[row], catalog.locations[row] = found or (finder.files, str(path))
-        elif is_frame(item):
-            expanded[row] = read_frame(item, False, options)
+        elif is_frame(item) or is_dataset(item):
+            expanded[row] = images_of(item, options, allow_empty=True)
         elif not isinstance(item, Image.Image | bytes) and not hasattr(item, "__array__"):
             raise UserError(f"Item {row} of the images is a {type(item).__name__}, not a path, PIL image or array.")
     if expanded:
@@ -190,7 +229,9 @@ def _list_items(items: list[Any], options: ReadOptions) -> Catalog:
 
 def _is_one_array(source: Any) -> bool:
     shape: Any = getattr(source, "shape", ())
-    is_picture = len(shape) == 2 or (len(shape) == 3 and shape[2] <= 4)
+    is_picture = len(shape) == 2 or (len(shape) == 3 and shape[2] <= MOST_BANDS)
+    if is_tensor(source):
+        return is_picture or (len(shape) == 3 and shape[0] in (1, 3))
     return is_picture and np.asarray(source).dtype.kind in "buif"
 
 

@@ -7,6 +7,7 @@ import io
 import itertools
 import os
 import re
+import sys
 import threading
 from collections import Counter, OrderedDict
 from contextlib import suppress
@@ -23,6 +24,7 @@ from tailwise.data.limits import MAX_FILE_BYTES, UnreadableImage
 from tailwise.data.pixels import orientation_of, to_eight_bits, upright
 
 PARQUET_ROW = re.compile(r"(.+\.parquet)#(\d+)", re.IGNORECASE)  # how a table names an image inside a Parquet file
+MOST_BANDS = 4  # of an ordinary picture: red, green, blue and opacity
 
 
 class Origin(Protocol):
@@ -160,9 +162,23 @@ class Memory:
                 image.fp.seek(0)
                 return image.fp.read()
         buffer = io.BytesIO()
-        array = _upright_values(image) if isinstance(image, Image.Image) else image
+        array = _upright_values(image) if isinstance(image, Image.Image) else _channels_last(image)
         np.save(buffer, np.ascontiguousarray(array), allow_pickle=False)
         return buffer.getvalue()
+
+
+def is_tensor(value: object) -> bool:
+    torch = sys.modules.get("torch")  # whoever has a tensor has imported it
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def _channels_last(image: Any) -> np.ndarray:
+    """A tensor has its channels first unless its shape rules that out, and an array only if its shape shows it."""
+    if from_torch := is_tensor(image):
+        image = (image.float() if image.is_floating_point() else image).numpy(force=True)  # NumPy has no bfloat16
+    array = np.asarray(image)
+    is_first = array.ndim == 3 and array.shape[2] > MOST_BANDS and (from_torch or len(array) <= MOST_BANDS)
+    return np.moveaxis(array, 0, -1) if is_first else array
 
 
 def _upright_values(image: Image.Image) -> np.ndarray:
