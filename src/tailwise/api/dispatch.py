@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -21,14 +22,16 @@ from tailwise.data.decoding import PER_IMAGE, Decoding
 from tailwise.encoders.own import OwnNetwork
 from tailwise.learners.assessment import Assessment, assess
 from tailwise.learners.base import Budget
+from tailwise.learners.collapse import describe_collapse, require_finite
 from tailwise.learners.modes import PLANNERS
 from tailwise.learners.modes.job import Job
-from tailwise.learners.selection import fit_and_select
+from tailwise.learners.selection import Selection, fit_and_select
 from tailwise.methods.registry import implied_settings, load_plugin
 from tailwise.predictors.storage import save_predictor
 from tailwise.report.compose import compose_report
 from tailwise.runs.folder import RunFolder
 from tailwise.runs.labeled_set import LabeledSet
+from tailwise.runs.saved import open_run
 from tailwise.runs.start_weights import share_start_weights
 
 
@@ -88,13 +91,22 @@ def run_fit(
             "seed": options.seed,
         }
         if ranks.rank() == 0:
-            assessment = assess(best)
+            assessment = _assess(selection)
             save_predictor(assessment.predictor, out)
             _labeled_set(assessment, best.encoder_saw_labels).save(out, assessment.predictor.checksum)
             compose_report(out, selection, assessment, summary)
         folder.finish(summary)
         ranks.barrier()  # no process returns before the files are there
-    return load(out, device=str(chosen_device))
+    return Model(open_run(out, chosen_device))
+
+
+def _assess(selection: Selection) -> Assessment:
+    first, *_ = selection.candidates
+    best = replace(selection.best, features=cache(selection.best.features))
+    require_finite(best, best.features())
+    collapse = describe_collapse(best, None if first is selection.best else first)
+    assessment = assess(best)
+    return replace(assessment, predictor=replace(assessment.predictor, collapse=collapse))
 
 
 def _labeled_set(assessment: Assessment, encoder_saw_labels: bool) -> LabeledSet:

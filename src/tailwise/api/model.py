@@ -16,6 +16,7 @@ from tailwise.api.suggest import suggest_images
 from tailwise.core import ranks
 from tailwise.core.devices import pick_device
 from tailwise.core.files import user_path
+from tailwise.core.progress import log
 from tailwise.core.settings import deadline_of
 from tailwise.data.reading import ColumnNames, ImageFolder, with_options
 from tailwise.data.types import Images, Labeled
@@ -227,4 +228,7 @@ def load(run: str | Path, device: str = "auto") -> Model:
         run: The folder that `fit` wrote, or one with just its model.json and model.safetensors.
         device: "auto", "cpu", "mps", "cuda" or "cuda:N".
     """
-    return Model(open_run(user_path(run), ranks.join(pick_device(device))))
+    saved = open_run(user_path(run), ranks.join(pick_device(device)))
+    if saved.predictor.collapse:
+        log.warning("%s", saved.predictor.collapse)
+    return Model(saved)

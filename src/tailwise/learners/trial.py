@@ -10,6 +10,7 @@ from tailwise.core.progress import log
 from tailwise.core.run_files import TRIALS
 from tailwise.core.settings import setting
 from tailwise.learners.base import Budget, Candidate, Data, Learner
+from tailwise.learners.collapse import require_finite
 from tailwise.learners.selection import fit_and_select
 from tailwise.stats.held_out import HeldOut
 from tailwise.stats.outliers import MIN_EXAMPLES, OutlierDetector
@@ -75,6 +76,7 @@ def _holding_out(data: Data, held: np.ndarray, pool: np.ndarray) -> Data:
 
 def _measured(trial: Candidate, split: Split, held: np.ndarray, *, screens: bool) -> Candidate:
     features = trial.features()
+    require_finite(trial, features)
     held_out = HeldOut(trial.head.logits(features.val), split.labels.take(held), held, "trial")
     trial = replace(trial, held_out=held_out, note="")
     if not (screens and len(features.pool)):

@@ -61,6 +61,7 @@ class Predictor(ABC):
     temperature: float = 1.0
     calibrated_on: Provenance | None = None
     detector: OutlierDetector | None = None
+    collapse: str = ""  # the fit's warning, if training ruined the model
     checksum: str = ""  # of the weights file, once there is one
 
     def __post_init__(self) -> None:

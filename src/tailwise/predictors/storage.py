@@ -60,6 +60,7 @@ def _describe(predictor: Predictor, tensors: dict[str, Tensor], prefix: str = ""
         },
         "calibration": {"temperature": predictor.temperature, "calibrated_on": predictor.calibrated_on},
         "outliers": outliers,
+        **({"collapse": predictor.collapse} if predictor.collapse else {}),
     }
     if isinstance(predictor, CascadePredictor):
         description |= {"least_margin": predictor.least_margin, "fast": _describe(predictor.fast, tensors, _FAST)}
@@ -80,7 +81,7 @@ def load_predictor(folder: Path, device: torch.device) -> Predictor:
                 raise ValueError(f"its checksum is not the one in {DESCRIPTION}")
             tensors = load_file(folder / WEIGHTS)
         predictor = _rebuild(saved, saved["classes"], tensors, folder, device)
-    predictor.checksum = checksum
+    predictor.checksum, predictor.collapse = checksum, saved.get("collapse", "")
     return predictor
 
 

@@ -99,7 +99,7 @@ def _basis(found: Assessment, encoder_saw_labels: bool) -> str:
 
 def _warnings(found: Assessment) -> list[str]:
     classes, accuracy, pool = found.predictor.classes, found.accuracy, found.pool
-    warnings = [CAVEATS[found.errors.basis]] if found.errors.basis in CAVEATS else []
+    warnings = list(filter(None, [found.predictor.collapse, CAVEATS.get(found.errors.basis)]))
     if accuracy and accuracy.tested.sum() < THIN_EVIDENCE:
         warnings.append("The evidence is too thin to score this model with any confidence. Label more images.")
     if accuracy and (untested := [classes[index] for index in np.flatnonzero(accuracy.tested == 0)]):

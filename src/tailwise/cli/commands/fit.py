@@ -84,7 +84,7 @@ def fit(
 
     require_paths(*(unlabeled or ()))
     try:
-        run = fit(
+        trained = fit(
             labeled or None,
             unlabeled or None,
             out=out,
@@ -106,11 +106,12 @@ def fit(
             strict=strict,
             set=settings,
             plugin=plugin or None,
-        ).run
+        )
     except KeyboardInterrupt:
         print("Stopped. Repeat the command with --resume to go on.", file=sys.stderr)
         raise typer.Exit(1) from None
-    print(f"The model is in {run}. Open {run / 'report.html'}.")
+    state = "The collapsed model" if trained.saved.predictor.collapse else "The model"
+    print(f"{state} is in {trained.run}. Open {trained.run / 'report.html'}.")
 
 
 def register(app: typer.Typer) -> None:
