@@ -1,14 +1,15 @@
-"""Kill fit and predict with SIGKILL, repeat the command, and compare the result with that of an unbroken run.
+"""Kill fit and predict, repeat the command, and compare the result with that of an unbroken run.
 
     python benchmarks/kills.py --kills 50
 
 Random moments seldom fall inside a save, so each job is also killed just before each of its renames, which is when a
-saved file takes effect. The images are generated and the networks tiny. tests/faults uses the same harness. POSIX only.
+saved file takes effect. The images are generated and the networks tiny. tests/faults uses the same harness.
 """
 
 import argparse
 import functools
 import gc
+import io
 import multiprocessing
 import os
 import signal
@@ -16,14 +17,19 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-_PROCESSES = multiprocessing.get_context("forkserver")  # torch is imported once, not once a command
-_FIT = ["tailwise.api.dispatch", "tailwise.encoders.backbones"]
-_PROCESSES.set_forkserver_preload([*_FIT, "tailwise.cli.main", "torch._dynamo", "jinja2", "pytest"])
+KILL = getattr(signal, "SIGKILL", signal.SIGTERM)  # on Windows, `os.kill` with this cannot be caught either
+if sys.platform == "linux":
+    _PROCESSES = multiprocessing.get_context("forkserver")  # torch is imported once, not once a command
+    _FIT = ["tailwise.api.dispatch", "tailwise.encoders.backbones"]
+    _PROCESSES.set_forkserver_preload([*_FIT, "tailwise.cli.main", "torch._dynamo", "jinja2", "pytest"])
+else:  # Windows cannot fork, and macOS's own libraries do not survive it
+    _PROCESSES = multiprocessing.get_context("spawn")
 
 
 class Command:
@@ -37,10 +43,27 @@ class Command:
 
     def wait(self):
         """The exit status, negative for a signal, and all that was printed."""
-        with self._output, open(self._output.fileno(), encoding="utf-8", closefd=False) as stream:
-            text = stream.read()
+        pieces = []
+        with self._output, suppress(EOFError, OSError):  # the second if it was killed while it printed
+            while True:
+                pieces.append(self._output.recv())
         self.process.join()
-        return self.process.exitcode, text
+        return self.process.exitcode, "".join(pieces)
+
+
+class _Sender(io.TextIOBase):
+    """A stream into a process's pipe, which on Windows has no file descriptor."""
+
+    def __init__(self, pipe):
+        self._pipe = pipe
+
+    def write(self, text):
+        self._pipe.send(text)
+        return len(text)
+
+
+def was_killed(status):
+    return abs(status) == KILL  # positive on Windows, if the process killed itself
 
 
 def _run(arguments, cache, output, before):
@@ -51,8 +74,7 @@ def _run(arguments, cache, output, before):
     from tailwise.cli.main import main
     from tailwise.sources import embed
 
-    for descriptor in (1, 2):
-        os.dup2(output.fileno(), descriptor)
+    sys.stdout = sys.stderr = _Sender(output)
     os.environ["TAILWISE_CACHE"] = cache
     torch.set_num_threads(1)
     prediction_writer.SAVE_SECONDS = embed._SAVE_EVERY = 0  # these jobs are over before the usual five seconds
@@ -68,12 +90,14 @@ def _signal_at(event, count, number):
         nonlocal seen
         seen += name == event
         if name == event and seen == count:
-            os.kill(os.getpid(), number)
+            if number == KILL:
+                os.kill(os.getpid(), number)
+            signal.raise_signal(number)  # on Windows, `os.kill` would end the process whatever the signal
 
     sys.addaudithook(hook)
 
 
-def signal_at(event, count, number=signal.SIGKILL):
+def signal_at(event, count, number=KILL):
     """For `before`: the process signals itself just ahead of its `count`-th audit event of this name."""
     return functools.partial(_signal_at, event, count, number)
 
@@ -145,12 +169,12 @@ class Job:
         command = self.start(place)
         command.process.join(seconds)
         command.process.kill()
-        return self.finish(place) if command.wait()[0] == -signal.SIGKILL else None
+        return self.finish(place) if was_killed(command.wait()[0]) else None
 
     def kill_at(self, event, count):
         place = self.fresh()
         status, _ = self.start(place, before=signal_at(event, count)).wait()
-        return self.finish(place) if status == -signal.SIGKILL else None
+        return self.finish(place) if was_killed(status) else None
 
 
 def fit_job(root, mode):

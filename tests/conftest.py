@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import huggingface_hub.constants  # noqa: F401 (reads the environment now, before `_no_small_network` changes it)
@@ -13,8 +14,10 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 
 def pytest_configure(config):
-    """Parallel workers, which inherit this, would otherwise each spin on every core."""
-    if getattr(config.option, "numprocesses", None):
+    """Parallel workers, and the processes that tests start, inherit this."""
+    if sys.platform == "darwin":  # the tests expect a processor's rounding, and a virtual Mac lists a GPU that fails
+        os.environ.setdefault("TAILWISE_DEVICE", "cpu")
+    if getattr(config.option, "numprocesses", None):  # or each would spin on every core
         os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 
@@ -52,6 +55,16 @@ def forget_plugins():
         del registry.registered()[name]
 
 
+@pytest.fixture
+def symlinks(tmp_path_factory):
+    try:
+        (tmp_path_factory.mktemp("links") / "link").symlink_to("nowhere")
+    except OSError:
+        pytest.skip("Windows allows links only in developer mode")
+
+
 def pytest_runtest_setup(item):
+    if item.get_closest_marker("posix") and sys.platform == "win32":
+        pytest.skip("needs what Windows lacks")
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("needs a CUDA device")

@@ -82,6 +82,11 @@ def test_the_readme(follow):
     assert len(pandas.read_csv("next.csv")) == 100
 
 
+def test_the_workflow_runs_the_readmes_test_command():
+    command = re.search(r"^ +run: (.*)", (ROOT / ".github/workflows/tests.yml").read_text(encoding="utf-8"), re.M)[1]
+    assert f"\n{command} " in (ROOT / "README.md").read_text(encoding="utf-8")
+
+
 def test_the_practitioners_tutorial(follow):
     names = follow("docs/practitioner.md")
     assert (names["labels"] == [path.stem[-1] for path in sorted(Path("test").glob("*/*"))]).mean() > 0.3

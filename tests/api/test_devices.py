@@ -7,6 +7,7 @@ from replay import replay_steps
 from tiny_backbone import tiny_backbone
 
 import tailwise
+from tailwise.core.devices import pick_device
 from tailwise.training import loop
 
 SMALL = {"train.labeled_batch": 8, "train.pool_batch": 8}
@@ -52,3 +53,9 @@ def test_an_interrupted_fit_resumes_and_its_model_opens_on_a_cpu(fit, device, tm
     test = colour_folders(tmp_path / "test", {"blue": 5, "green": 5, "red": 5}, seed=2)
     for model in (fit("run", device=device, resume=True), tailwise.load(tmp_path / "run", device="cpu")):
         assert model.evaluate(test)["balanced_accuracy"] > 0.8
+
+
+def test_the_environment_says_what_auto_stands_for(monkeypatch):
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    monkeypatch.setenv("TAILWISE_DEVICE", "cpu")
+    assert (pick_device("auto").type, pick_device("mps").type) == ("cpu", "mps")

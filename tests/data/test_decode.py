@@ -43,12 +43,13 @@ def colour_tiff(values, order, deflate):
     return (b"II" if order == "<" else b"MM") + struct.pack(order + "HIH", 42, 8, 9) + entries + bytes(4) + body
 
 
-def dicom(values, interpretation="MONOCHROME2", **fields):
+def dicom(values, interpretation="MONOCHROME2", syntax=None, **fields):
     pydicom = pytest.importorskip("pydicom")
     file = pydicom.Dataset()
     file.SOPClassUID, file.SOPInstanceUID = pydicom.uid.CTImageStorage, "1.2.3"
     file.set_pixel_data(values, interpretation, values.itemsize * 8, generate_instance_uid=False)
     file.update(fields)
+    file.file_meta.TransferSyntaxUID = syntax or file.file_meta.TransferSyntaxUID
     buffer = io.BytesIO()
     file.save_as(buffer, enforce_file_format=True)
     return buffer.getvalue()
@@ -188,6 +189,18 @@ def look_up_table(first, bits, entries):
     table.add_new("LUTDescriptor", "US", [len(entries), first, bits])
     table.add_new("LUTData", "US", entries)
     return [table]
+
+
+def test_avif():
+    assert distance(decode_image(encoded(GREY_RAMP.astype(np.uint8), "AVIF", quality=95), 16), GREY_RAMP).max() < 8
+
+
+@pytest.mark.parametrize("frames", [1, 3])
+def test_deflated_dicom(frames):
+    values = np.stack([noisy(seed)[..., 0] for seed in range(frames)]).squeeze()
+    deflated = dicom(values, syntax="1.2.840.10008.1.2.1.99")
+    assert values.tobytes()[:16] not in deflated
+    assert np.array_equal(decode_image(deflated, 16)[..., 0], noisy(0)[..., 0])
 
 
 def test_dicom_look_up_tables_and_sigmoid():

@@ -18,7 +18,7 @@ def test_every_file_is_an_image_or_counted(tmp_path):
     assert catalog.read(4) == encoded(noisy(4))
 
 
-def test_links_are_followed_once_and_loops_not_at_all(tmp_path):
+def test_links_are_followed_once_and_loops_not_at_all(tmp_path, symlinks):
     root = tmp_path / "labeled"
     for number, name in enumerate(["labeled/a/1.png", "labeled/b/2.png", "elsewhere/c/3.png", "test/4.png"]):
         put(tmp_path / name, number)
@@ -30,7 +30,7 @@ def test_links_are_followed_once_and_loops_not_at_all(tmp_path):
         "self": root / "self",
     }
     for name, target in {**links, "b/gone.png": tmp_path / "nowhere"}.items():
-        (root / name).symlink_to(target)
+        (root / name).symlink_to(target, target_is_directory=not name.endswith(".png"))
     catalog = list_labeled(root)
     assert catalog.names == ["a/1.png", "b/2.png", "b/gone.png", "c/3.png"]
     assert catalog.labels == ["a", "b", "b", "c"]

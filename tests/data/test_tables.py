@@ -186,11 +186,12 @@ def test_a_suggestion_table_reads_back_from_any_folder(folder):
 
 def test_formulas_are_written_as_text_and_read_back(tmp_path):
     names = ["=1+1", "+x", "-x", "@SUM(A1)", "'=quoted", "'plain", 'a;=b,"c"', "-1"]
-    for name in names:
-        put(tmp_path / f"{name}.png", 0)
-    write_csv(tmp_path / "t.csv", ["path", "label"], [(f"{name}.png", name) for name in names])
+    files = [name.replace('"', "") + ".png" for name in names]  # Windows allows no quotes in them
+    for file in files:
+        put(tmp_path / file, 0)
+    write_csv(tmp_path / "t.csv", ["path", "label"], zip(files, names, strict=True))
     with (tmp_path / "t.csv").open(newline="") as file:
         written = [row["label"] for row in csv.DictReader(file)]
     assert written == ["'=1+1", "'+x", "'-x", "'@SUM(A1)", "''=quoted", "'plain", 'a;=b,"c"', "-1"]
     catalog = list_labeled(tmp_path / "t.csv")
-    assert (catalog.labels, catalog.names) == (names, [f"{name}.png" for name in names])
+    assert (catalog.labels, catalog.names) == (names, files)

@@ -1,19 +1,14 @@
 import functools
-import sys
-from pathlib import Path
 
+import kills
 import pytest
 
 from tailwise.cli.main import main
-
-sys.path.append(str(Path(__file__).parents[2] / "benchmarks"))  # for kills.py, the harness
 
 
 @pytest.fixture(scope="session")
 def root(tmp_path_factory):
     """labeled/, pool/ and a tiny backbone. A file's name ends in its class."""
-    import kills
-
     root = tmp_path_factory.mktemp("faults")
     kills.write_images(root)
     kills.tiny_backbone(root)
@@ -23,7 +18,6 @@ def root(tmp_path_factory):
 @pytest.fixture(scope="session")
 def job(root):
     """The unbroken job of a mode of fit, or of "predict", run once in a process of its own."""
-    import kills
 
     @functools.cache
     def job(name):
@@ -50,8 +44,6 @@ def tailwise(tmp_path, monkeypatch, capsys, caplog):
 
 @pytest.fixture
 def fit(tailwise, root):
-    import kills
-
     def fit(*arguments, mode="probe", out="run", status=0):
         options = kills.fit_options(mode, next(root.glob("*.safetensors")))
         return tailwise("fit", *options, *arguments, "--out", out, status=status)

@@ -5,15 +5,8 @@ import functools
 import os
 import shutil
 import signal
-import sys
 
 import pytest
-
-if sys.platform == "win32":
-    pytest.skip("needs fork and POSIX signals", allow_module_level=True)
-
-import resource
-
 from kills import signal_at
 
 from tailwise.sources.cache import FILE_NAME
@@ -60,6 +53,7 @@ def test_ctrl_c_keeps_the_steps_so_far(job):
 )
 def test_a_full_disk(job, name, limit):
     """The system's limit on file size makes a write fail partway, as a full disk does."""
+    resource = pytest.importorskip("resource", reason="Windows has no such limit")
     place = job(name).fresh()
     full = functools.partial(resource.setrlimit, resource.RLIMIT_FSIZE, (limit, limit))
     status, text = job(name).start(place, before=full).wait()
@@ -80,6 +74,7 @@ def test_a_damaged_cache(job, damage):
     assert probe.finish(place) == ""
 
 
+@pytest.mark.posix  # a signal that stops a process
 @pytest.mark.parametrize(("name", "message"), [("scratch", "Another run"), ("predict", "Another job")])
 def test_a_second_run_on_one_output_is_refused(job, name, message):
     place = job(name).fresh()

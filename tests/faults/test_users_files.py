@@ -1,16 +1,20 @@
 """No command costs a user a file, and no trouble with a file or a stream costs the command's work."""
 
+import errno
 import json
 import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
+from kills import Command, fit_options, signal_at, was_killed
 from pictures import put
 
 import tailwise as package
+from tailwise.core.streams import forgiving
 
 MINE = b"path,class\na.png,fox\n"
 TABLES = ["predict", "count", "suggest"]
@@ -77,14 +81,11 @@ def test_an_edit_during_the_job_is_kept_and_so_is_the_result(answer, tmp_path, m
     assert ((tmp_path / "t.csv").read_bytes(), (tmp_path / "t-2.csv").read_bytes()) == (MINE, result)
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs fork and POSIX signals")
 @pytest.mark.parametrize("rename", [1, 2])
 def test_a_kill_while_replacing_an_earlier_result(answer, run, root, tmp_path, rename):
-    from kills import Command, signal_at
-
     answer("suggest", "-n", 3)
     arguments = ["suggest", run, root / "pool", "-n", 5, "--out", tmp_path / "t.csv"]
-    assert Command(arguments, os.environ["TAILWISE_CACHE"], signal_at("os.rename", rename)).wait()[0] == -9
+    assert was_killed(Command(arguments, os.environ["TAILWISE_CACHE"], signal_at("os.rename", rename)).wait()[0])
     answer("suggest", "-n", 5)
     assert len((tmp_path / "t.csv").read_text().splitlines()) == 6
 
@@ -125,10 +126,8 @@ def test_hidden_files_of_other_programs_are_left_alone(tailwise, fit, root, tmp_
     assert not leftover.exists()
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs a POSIX shell")
+@pytest.mark.posix  # a shell
 def test_streams_that_nobody_reads(root, tmp_path):
-    from kills import fit_options
-
     command = [sys.executable, "-m", "tailwise"]
     options = map(str, fit_options("probe", next(root.glob("*.safetensors"))))
     reader, writer = os.pipe()
@@ -139,6 +138,19 @@ def test_streams_that_nobody_reads(root, tmp_path):
     predict = ["sh", "-c", '"$@" >&- 2>&-', "sh", *command, "predict", "run", root / "pool", "--out", "p.csv"]
     assert subprocess.run(predict, cwd=tmp_path).returncode == 0
     assert len((tmp_path / "p.csv").read_text().splitlines()) == 121
+
+
+def test_windows_errors_for_a_closed_pipe_and_a_forbidden_name(tailwise, tmp_path, monkeypatch):
+    def refuse(*names, **_):
+        raise OSError(errno.EINVAL, "Invalid argument", *names[:1])
+
+    with (tmp_path / "pipe").open("w", encoding="utf-8") as file:
+        closed = Mock(write=lambda text: refuse(), fileno=file.fileno)
+        assert forgiving(closed, BrokenPipeError).write("text") == 4
+        with pytest.raises(OSError, match="No space"):
+            forgiving(Mock(write=Mock(side_effect=OSError(errno.ENOSPC, "No space"))), BrokenPipeError).write("text")
+    monkeypatch.setattr(Path, "read_bytes", refuse)
+    assert "Invalid argument: a.toml" in tailwise("fit", "--config", put(Path("a.toml"), b""), status=2)
 
 
 def test_python_needs_no_standard_error(run, root, monkeypatch):

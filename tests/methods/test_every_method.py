@@ -115,6 +115,7 @@ def test_a_captured_run_matches_an_uncaptured_one(method):
     torch.testing.assert_close(state(captured), state(eager), rtol=1e-3, atol=1e-3)
 
 
+@pytest.mark.posix  # torchrun
 def test_two_processes_train_the_same_model_as_one(tmp_path):
     launch = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
     script = Path(__file__).with_name("two_processes.py")

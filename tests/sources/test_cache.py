@@ -86,7 +86,7 @@ def test_two_writers_that_are_killed_leave_whole_entries():
     assert (vectors[found] == keys[found, None] % 1000).all()
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no file modes")
+@pytest.mark.posix  # file modes
 def test_only_the_owner_can_read_the_cache():
     cache, keys, _ = filled(3)
     assert cache.path.stat().st_mode & 0o077 == 0

@@ -11,6 +11,7 @@ from toy import write_folders
 
 import tailwise
 
+pytestmark = pytest.mark.posix  # torchrun
 SCRIPT = """
 import atexit, os, sys, weakref
 from dataclasses import replace

@@ -74,7 +74,7 @@ def _dispatch(arguments: list[str] | None) -> None:
     except TrainingError as error:
         _fail(str(error), 1)
     except OSError as error:
-        if error.errno in PATH_ERRORS:
+        if error.errno in PATH_ERRORS or (error.errno == errno.EINVAL and error.filename):  # as for a ? on Windows
             _fail(f"{error.strerror}: {error.filename2 or error.filename}", 2)
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             _fail("The disk is full. Finished work is kept: free some space and repeat, with --resume for a fit.", 1)

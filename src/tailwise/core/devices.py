@@ -1,5 +1,6 @@
 """Choosing the device and the number format that is fastest on it."""
 
+import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
@@ -17,6 +18,8 @@ CORE_SCALING = 0.85  # further cores share the memory and the cooling
 
 
 def pick_device(name: str = "auto") -> torch.device:
+    if name == "auto":
+        name = os.environ.get("TAILWISE_DEVICE") or name
     present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
     if name == "auto":
         return torch.device(next(kind for kind, found in present.items() if found))

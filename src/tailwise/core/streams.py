@@ -1,5 +1,6 @@
 """Standard streams that may be closed or lose their reader, which must never end a job."""
 
+import errno
 import functools
 import os
 from typing import Any, TextIO
@@ -23,6 +24,9 @@ class _Forgiving:
         try:
             self._stream.write(text)
             self._stream.flush()
-        except self._fault:  # what is left in the buffer would fail again at exit
+        except OSError as error:
+            if not isinstance(error, self._fault) and error.errno != errno.EINVAL:  # Windows' word for a broken pipe
+                raise
+            # What is left in the buffer would fail again at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), self._stream.fileno())
         return len(text)

@@ -118,7 +118,7 @@ def open_dicom(data: bytes, decoding: Decoding) -> Raster:
     is_deep = bits > 8 or header.get("PixelRepresentation") == 1
 
     def read(numbers: tuple[int, ...]) -> np.ndarray:
-        values = pixel_array(_dicom_source(data), index=0)
+        values = pixel_array(_dicom_source(data, header), index=0)
         if is_palette:
             values = apply_color_lut(values, header)
         elif has_view:
@@ -140,12 +140,12 @@ def open_dicom(data: bytes, decoding: Decoding) -> Raster:
     )
 
 
-def _dicom_source(data: bytes) -> Any:
-    """pydicom streams one frame only from a whole file. One with no preamble may not name its encoding either."""
+def _dicom_source(data: bytes, header: Any) -> Any:
+    """pydicom streams one frame only from a whole, undeflated file. One with no preamble may not name its encoding."""
     import pydicom
-    from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
+    from pydicom.uid import DeflatedExplicitVRLittleEndian, ExplicitVRLittleEndian, ImplicitVRLittleEndian
 
-    if data[128:132] == b"DICM":
+    if data[128:132] == b"DICM" and header.file_meta.get("TransferSyntaxUID") != DeflatedExplicitVRLittleEndian:
         return io.BytesIO(data)
     dataset = pydicom.dcmread(io.BytesIO(data), force=True)
     if "TransferSyntaxUID" not in dataset.file_meta:

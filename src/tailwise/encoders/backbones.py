@@ -3,11 +3,19 @@
 import difflib
 import pickle
 from dataclasses import dataclass, field
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
 import timm
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from huggingface_hub.errors import (
+    EntryNotFoundError,
+    GatedRepoError,
+    HFValidationError,
+    LocalEntryNotFoundError,
+    RepositoryNotFoundError,
+)
 from safetensors import SafetensorError
 from torch import Tensor
 
@@ -58,7 +66,8 @@ class Backbone:
             require_whole_patches(model, self.architecture, size)
             return without_timm(Pretrained(spec, model))
         except OSError as error:
-            raise _unavailable(self.architecture, self.config.get("url", "its publisher")) from error
+            address = self.config.get("url") or "them from their publisher"
+            raise _unavailable(self.architecture, address, error) from error
         except (RuntimeError, AssertionError) as error:
             reason = " ".join(str(error).split())[:200]
             raise UserError(f"Cannot use these weights as {self.architecture} at {size} pixels: {reason}") from error
@@ -155,10 +164,24 @@ def _fetch(repository: str, file: str) -> Path:
         cached = try_to_load_from_cache(repository, file)
         return Path(cached if isinstance(cached, str) else hf_hub_download(repository, file))
     except Exception as error:  # the hub's client lets its HTTP library's errors through, and has changed libraries
-        raise _unavailable(repository, f"https://huggingface.co/{repository}/resolve/main/{file}") from error
+        raise _unavailable(repository, f"https://huggingface.co/{repository}/resolve/main/{file}", error) from error
 
 
-def _unavailable(name: str, address: str) -> UserError:
+def _unavailable(name: str, address: str, error: Exception) -> UserError:
+    log_in = "log in with `hf auth login`, or set HF_TOKEN"
+    if isinstance(error, GatedRepoError):
+        return UnavailableWeights(f"{name} is gated. Ask for access on its Hugging Face page, and then {log_in}.")
+    if isinstance(error, RepositoryNotFoundError | HFValidationError):
+        return UnavailableWeights(
+            f"The Hugging Face hub has no model {name}. Check the name, as in OWNER/NAME. If it is private, {log_in}."
+        )
+    if isinstance(error, EntryNotFoundError) and not isinstance(error, LocalEntryNotFoundError):
+        return UnavailableWeights(
+            f"{name} is on the Hugging Face hub, but not with the {_CONFIG} and {_WEIGHTS} of a timm model. If it has "
+            "the weights of one in another file, download that and pass it with --model ARCHITECTURE=FILE."
+        )
+    if getattr(getattr(error, "response", None), "status_code", None) == HTTPStatus.UNAUTHORIZED:
+        return UnavailableWeights(f"The Hugging Face hub refused access to {name}. Check the name, and {log_in}.")
     return UnavailableWeights(
         f"The weights of {name} are not on this machine and could not be downloaded. Connect to the network once; "
         f"or fetch {address} elsewhere and pass it with --model FILE; or use --mode scratch, which needs no weights."
