@@ -70,6 +70,7 @@ def test_frozen_it_gives_the_modules_own_features(root, tmp_path):
     expected = module.eval()(torch.tensor(normalised).float().permute(0, 3, 1, 2).contiguous())
     torch.testing.assert_close(model.saved.predictor.network.features(torch.tensor(IMAGES)), expected)
     assert model.evaluate(root / "test")["balanced_accuracy"] > 0.9
+    assert model.export(tmp_path / "model.onnx").exists()
 
 
 def test_tuning_changes_its_last_layer_only(root, tmp_path):

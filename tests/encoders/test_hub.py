@@ -1,6 +1,7 @@
 """What the hub's own client makes of a local server's answers, and what the user is then told."""
 
 import threading
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -61,7 +62,9 @@ def test_an_answer_from_the_hub_is_not_blamed_on_the_network(hub, model, message
         backbones.find_backbone(model)
 
 
-def test_the_clients_own_error_for_no_connection(hub, monkeypatch):
-    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+def test_the_clients_own_error_for_no_connection(hub, monkeypatch, tmp_path):
+    monkeypatch.setattr(
+        backbones, "hf_hub_download", partial(hf_hub_download, cache_dir=tmp_path, local_files_only=True)
+    )
     with pytest.raises(UserError, match="Connect to the network"):
         backbones.find_backbone("hf-hub:ann/gated")

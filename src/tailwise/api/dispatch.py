@@ -53,9 +53,9 @@ def run_fit(
     for path in plugins:
         load_plugin(path)
     own = None
-    if options.network is not None:
-        own = OwnNetwork(options.network, options.img_size or (SCRATCH_SIZE if options.mode == "scratch" else None))
-        options = replace(options, network=own, img_size=own.size)
+    if options.has_own_network:
+        own = OwnNetwork(options.model, options.img_size or (SCRATCH_SIZE if options.mode == "scratch" else None))
+        options = replace(options, model=own, img_size=own.size)
     with RunFolder.claim(out, resume=resume) as folder:
         dataset = gather(*images, strict=strict)
         identity: dict[str, dict[str, Any]] = {

@@ -143,17 +143,10 @@ def fit(
 
 def _options(chosen: dict[str, Any]) -> Options:
     method, model, channels, time_limit = (chosen[name] for name in ("method", "model", "channels", "time_limit"))
-    is_module = not isinstance(model, str | os.PathLike | None)
-    if is_module and not (chosen["mode"] or chosen["recipe"]):  # nothing shows whether its weights are trained ones
-        raise UserError(
-            'With your own network as `model`, give the mode: "scratch" trains all of it, "tune" its last layers, '
-            'and "probe" and "auto" keep it frozen.'
-        )
-    return Options(
+    options = Options(
         mode=chosen["mode"] or ("scratch" if chosen["recipe"] else "probe" if method else "auto"),
         method=method and method.lower(),
-        model=type(model).__name__ if is_module else None if model is None else str(model),
-        network=model if is_module else None,
+        model=str(model) if isinstance(model, os.PathLike) else model,
         img_size=chosen["img_size"],
         channels=None if channels is None else list(channels),
         recipe=chosen["recipe"],
@@ -161,6 +154,13 @@ def _options(chosen: dict[str, Any]) -> Options:
         time_limit=None if time_limit is None else parse_duration(time_limit),
         seed=chosen["seed"] or 0,
     )
+    # Nothing shows whether its weights are trained ones, so no default is safe.
+    if options.has_own_network and not (chosen["mode"] or chosen["recipe"]):
+        raise UserError(
+            'With your own network as `model`, give the mode: "scratch" trains all of it, "tune" its last layers, '
+            'and "probe" and "auto" keep it frozen.'
+        )
+    return options
 
 
 def _require_inputs(chosen: dict[str, Any]) -> None:

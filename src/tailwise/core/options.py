@@ -17,8 +17,7 @@ class Options:
 
     mode: str
     method: str | None = None
-    model: str | None = None
-    network: Any = None  # the caller's own, of which `model` is then the name
+    model: Any = None  # a name or a file, as text; or the caller's own network
     img_size: int | None = None
     channels: list[int] | None = None
     recipe: str | None = None
@@ -40,10 +39,13 @@ class Options:
         if self.seed < 0:
             raise UserError(f"--seed must not be negative, but is {self.seed}.")
 
+    @property
+    def has_own_network(self) -> bool:
+        return not isinstance(self.model, str | None)
+
     def recorded(self) -> dict[str, Any]:
         """As a run's record has them."""
-        plain = {name: value for name, value in vars(self).items() if name != "network"}
-        return plain | {"model": self.model and model_title(self.model)}
+        return vars(self) | {"model": self.model and model_title(str(self.model))}
 
 
 def model_title(model: str) -> str:

@@ -5,7 +5,7 @@ import pickle
 from dataclasses import dataclass, field
 from http import HTTPStatus
 from pathlib import Path
-from typing import Any
+from typing import Any, overload
 
 import timm
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
@@ -21,6 +21,7 @@ from torch import Tensor
 
 from tailwise.core.errors import UnavailableWeights, UserError
 from tailwise.core.files import read_json, user_path
+from tailwise.encoders.own import OwnNetwork
 from tailwise.encoders.pretrained import Pretrained, without_timm
 from tailwise.encoders.timm_network import require_whole_patches
 
@@ -77,8 +78,18 @@ def load_pretrained(model: str, size: int) -> Pretrained:
     return find_backbone(model).load(size)
 
 
-def find_backbone(model: str) -> Backbone:
-    """`model` is a timm name, hf-hub:OWNER/NAME, a weights file, a folder that holds one, or NAME=FILE."""
+@overload
+def find_backbone(model: str) -> Backbone: ...
+
+
+@overload
+def find_backbone(model: OwnNetwork) -> OwnNetwork: ...
+
+
+def find_backbone(model: str | OwnNetwork) -> Backbone | OwnNetwork:
+    """As text, `model` is a timm name, hf-hub:OWNER/NAME, a weights file, a folder that holds one, or NAME=FILE."""
+    if isinstance(model, OwnNetwork):
+        return model
     name, _, file = model.partition("=")
     path = user_path(model)
     if file and timm.is_model(name):

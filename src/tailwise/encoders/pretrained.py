@@ -11,7 +11,6 @@ from torch import Tensor, nn
 from tailwise.core.errors import UserError
 from tailwise.core.progress import log
 from tailwise.encoders.convnet import ConvNet
-from tailwise.encoders.traced import TracedNetwork
 from tailwise.encoders.transformer import Shape, Transformer
 
 SMALL, BASE = "vit_small_patch14_dinov2.lvd142m", "vit_base_patch14_dinov2.lvd142m"  # the default backbones
@@ -34,7 +33,7 @@ class Pretrained(nn.Module):
         if isinstance(self.model, Transformer):
             self.two_tokens, self.width = True, 2 * self.model.shape.width
             return
-        if isinstance(self.model, ConvNet | TracedNetwork):
+        if isinstance(self.model, ConvNet):
             self.two_tokens, self.width = False, self.model.width
             return
         from timm.models import VisionTransformer
@@ -92,8 +91,6 @@ def without_timm(encoder: Pretrained) -> Pretrained:
 def _rebuild(spec: Mapping[str, Any]) -> nn.Module:
     if "transformer" in spec:
         return Transformer(Shape(**spec["transformer"]))
-    if "graph" in spec:
-        return TracedNetwork(spec["graph"])
     if "convnet" in spec:
         return ConvNet.from_layout(spec["convnet"])
     import timm

@@ -91,7 +91,7 @@ def choose_embedding(
         for name, pixels in LADDER
         if (options.time_limit or pixels >= SMALLEST_USUAL) and (options.mode != "tune" or name == SMALL)
     ]
-    backbone, encoder = options.network or (model and find_backbone(model)), None
+    backbone, encoder = model and find_backbone(model), None
     if backbone and (size or "dinov2" not in backbone.architecture):
         encoder = backbone.load(size or backbone.native_size)
         flops = count_flops(encoder, torch.zeros(1, 3, encoder.size, encoder.size))

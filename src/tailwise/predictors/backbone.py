@@ -10,6 +10,7 @@ from torch import nn
 from tailwise.data.catalog import Catalog
 from tailwise.encoders.image import ImageEncoder
 from tailwise.encoders.pretrained import Pretrained
+from tailwise.encoders.traced import TracedNetwork
 from tailwise.predictors.base import Network, Predictor
 from tailwise.sources.embed import Embedder
 
@@ -25,7 +26,7 @@ class BackbonePredictor(Predictor):
 
     @staticmethod
     def build_body(architecture: dict[str, Any]) -> nn.Module:
-        return Pretrained(architecture)
+        return Pretrained(architecture, TracedNetwork(architecture["graph"]) if "graph" in architecture else None)
 
     def encode(self, catalog: Catalog) -> Iterator[tuple[np.ndarray, np.ndarray, list[str]]]:
         return self.embedder.stream(catalog)

@@ -33,14 +33,14 @@ def plan_scratch(job: Job) -> Plan:
         images = len(dataset.labeled) + len(dataset.pool)
         steps = int(np.clip(0.6 * images, 2500, 24_000 if job.device.type == "cuda" else 6000))
     method = options.method or (preset.method if len(dataset.pool) else "la")
-    network = options.network or options.model or (job.earlier or {}).get("network")
+    network = options.model or (job.earlier or {}).get("network")
     changes = ANY_NETWORK if name == "fast" and network and not is_built_in(network) else {}
     training = job.training(method, replace(preset.recipe_for(options.model), steps=steps, **changes), pretrained=False)
     augment, share = job.augment(preset.augment, published=name == "paper"), job.trial_share()
     job.settings.reject_unused()
 
     recipe = training.recipe
-    if not options.network:  # an unknown name is refused before the images are decoded
+    if not options.has_own_network:  # an unknown name is refused before the images are decoded
         with torch.device("meta"), torch.random.fork_rng(devices=[]):
             smallest = scratch_body(network or preset.sizes[0].network, size)
     if not network:
@@ -68,7 +68,7 @@ def plan_scratch(job: Job) -> Plan:
         seed=options.seed,
     )
     record = {"recipe": name, "method": method, "network": str(network), "img_size": size}
-    start = f"with its {options.network.body.width} features" if options.network else "from scratch"
+    start = f"with its {options.model.body.width} features" if options.has_own_network else "from scratch"
     return Plan(
         read=lambda budget: read_pixels(dataset, size),
         learners=[measured if share else main],
