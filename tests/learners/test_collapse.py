@@ -44,6 +44,7 @@ LABELS_ONLY = candidate(held_out=right_on(0.9), pool=right_on(0.9, POOL))
     [
         (candidate(own=np.minimum(TRUTH, 1)), "2 of the 4 classes right (c, d)"),
         (candidate(own=np.maximum(TRUTH, 1)), "1 of the 4 classes right (a)"),
+        (candidate(own=np.choose(TRUTH, [right_on(0.1), right_on(0), TRUTH, TRUTH])), "only 26% of its own labels"),
         (candidate(own=right_on(0.3)), "is 30%, where guessing gives 25%"),
         (candidate(own=right_on(0.6)), "labels that it trained on is 60%, where a model of the labels alone gets 90%"),
         (candidate(held_out=right_on(0.6)), "held-out labels is 60%, where a model of the labels alone gets 90%"),

@@ -14,6 +14,7 @@ from tailwise.stats.held_out import HeldOut
 NEAR_CHANCE = 0.2  # of the way from chance to perfect
 NEAR_CHANCE_TIMES = 3  # among many classes, a low score may still be far from chance
 LOST_RECALL = 0.1  # of the images that a class should get
+FEW_RIGHT = 1 / 3  # of its own labels, where rare classes that it knows by heart hold the mean recall up
 FAR_UNDER = 0.75  # of the labels-only model's lead over chance
 
 
@@ -56,6 +57,8 @@ def _on_own_labels(guesses: np.ndarray, features: Data) -> str:
             f"its balanced accuracy on the images that it trained on is {recalls.mean():.0%}, where guessing gives "
             f"{chance:.0%}"
         )
+    if (accuracy := np.mean(guesses == labels.classes)) < min(FEW_RIGHT, recalls.mean() / 2):
+        return f"it gives the common classes up for the rare ones, and gets only {accuracy:.0%} of its own labels right"
     return ""
 
 
