@@ -157,11 +157,12 @@ def test_labels_that_were_picked_choose_the_model_and_state_nothing(root, tmp_pa
     assert model.report(json=True)["balanced_accuracy"] is None
 
 
-def test_a_pool_of_something_else_teaches_nothing(root, tmp_path, small_network):
+def test_a_pool_of_something_else_teaches_nothing(root, tmp_path, small_network, caplog):
     pool = [noisy(seed, (220, 40, 220), (32, 32)) for seed in range(60)]
     tailwise.fit(root / "labeled", pool, out=tmp_path / "run", **options(root) | {"steps": 150})
     log = (tmp_path / "run" / "metrics.jsonl").read_text()
     assert "loss_labeled" in log and "coteaching" not in log
+    assert "collapsed" not in caplog.text
 
 
 def test_validation_images_and_a_time_limit(root, tmp_path, small_network):

@@ -36,7 +36,7 @@ def candidate(own=TRUTH, held_out=TRUTH, pool=POOL, **more):
     )
 
 
-LABELS_ONLY = candidate(held_out=right_on(0.9), pool=right_on(0.9, POOL))
+LABELS_ONLY = candidate(held_out=right_on(0.9), pool=right_on(0.9, POOL), inliers=ROWS)
 
 
 @pytest.mark.parametrize(
@@ -62,10 +62,17 @@ def test_each_sign_is_named(saved, sign):
         (candidate(own=right_on(0.8), held_out=right_on(0.8)), LABELS_ONLY),
         (candidate(own=np.minimum(TRUTH, 2)), None),  # one rare class is missed
         (candidate(own=right_on(0.5)), None),
-        (candidate(), candidate(held_out=right_on(0.4), pool=right_on(0.3, POOL))),  # it differs by being better
-        (candidate(pool=np.full(200, 3)), candidate(held_out=right_on(0.9), pool=right_on(0.8, np.full(200, 3)))),
+        (
+            candidate(),
+            candidate(held_out=right_on(0.4), pool=right_on(0.3, POOL), inliers=ROWS),
+        ),  # it differs by being better
+        (
+            candidate(pool=np.full(200, 3)),
+            candidate(held_out=right_on(0.9), pool=right_on(0.8, np.full(200, 3)), inliers=ROWS),
+        ),
         (candidate(pool=np.r_[POOL[:30], [0] * 170]), replace(LABELS_ONLY, inliers=np.arange(30))),  # a foreign pool
         (candidate(), replace(LABELS_ONLY, features=candidate(pool=np.full(200, 0)).features)),  # as on a new camera
+        (candidate(pool=np.full(200, 1)), replace(LABELS_ONLY, inliers=None)),
         (replace(candidate(), held_out=HeldOut.none(Labels.of(TRUTH))), LABELS_ONLY),
     ],
 )

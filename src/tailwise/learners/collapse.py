@@ -83,6 +83,8 @@ def _on_the_pool(saved: Candidate, labels_only: Candidate) -> str:
     tested = labels_only.held_out.iid()
     if labels_only.encoder_saw_labels or len(tested) < MIN_ROWS:  # a trial's features would take another pass
         return ""
+    if labels_only.inliers is None:  # no pool image is known to be of the task, and on others sound models differ
+        return ""
     ours, theirs = saved.features(), labels_only.features()
     inliers = labels_only.inlier_places(theirs)
     _, our_rows, their_rows = np.intersect1d(ours.pool_rows, theirs.pool_rows[inliers], return_indices=True)
