@@ -111,6 +111,7 @@ class _Neighbours:
     def __init__(self, features: np.ndarray, labels: Labels, pool: np.ndarray) -> None:
         self.has_pool, self.classes = bool(len(pool)), labels.classes
         self.asked = fixed_sample(len(labels), SAMPLE)
+        self.class_weights = labels.weights()[self.asked]
         self.points, pool = _whitened(features, pool, self.asked)
         self.distances = 1 - self.points[self.asked] @ self.points.T
         self.yardstick = 1 - float(np.median(self._nearest_outside(labels.classes)[0]))
@@ -126,7 +127,8 @@ class _Neighbours:
 
     def suspect(self, groups: np.ndarray) -> bool:
         if self.has_pool:
-            return self.remoteness(groups) < SUSPECT
+            # Class by class, as one with many labels and few pool images is nearest to far images of the others.
+            return self.remoteness(groups, self.class_weights) < SUSPECT
         nearest = np.median(self._nearest_outside(groups)[0])
         limit = NEAR if len(groups) >= ENOUGH_LABELS else VERY_NEAR
         return bool(nearest < limit * self.class_distance and 1 - nearest > SUSPECT_LIKENESS * self.yardstick)
@@ -136,12 +138,11 @@ class _Neighbours:
         outside[np.arange(len(self.asked)), self.asked] = np.inf
         return outside.min(axis=1), outside.argmin(axis=1)
 
-    def remoteness(self, groups: np.ndarray) -> float:
+    def remoteness(self, groups: np.ndarray, weights: np.ndarray | None = None) -> float:
         distances, nearest = self._nearest_outside(groups)
         references = (self.references[index] for index in self.classes[nearest])
-        return float(
-            np.mean([own.searchsorted(one) / len(own) for own, one in zip(references, distances, strict=True)])
-        )
+        nearer = [own.searchsorted(one) / len(own) for own, one in zip(references, distances, strict=True)]
+        return float(np.average(nearer, weights=weights))
 
     def bears_out(self, hinted: np.ndarray) -> bool:
         """Whether nearest neighbours share a hinted group far more than by chance, and the groups are not too wide."""
