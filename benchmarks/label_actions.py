@@ -41,7 +41,7 @@ class Task:
         self.truth = write_task(data, name, folder, seed, unknown=False).sort_index().to_numpy(str)
         self.pool, test = list_images(folder / "pool"), list_labeled(folder / "test")
         embedder = load_embedder(self.pool, torch.device("cpu"), None, None, None)
-        self.embeddings = Embeddings(len(self.pool), embedder.encoder.width)
+        self.embeddings = Embeddings(len(self.pool), embedder.encoder.width, in_thirds=True)
         self.embeddings.add(*embedder.collect(self.pool, "Embedding"))
         self.test, self.test_truth = embedder.collect(test, "Embedding").features, np.array(test.labels)
         self.findable = [name for name, count in Counter(self.truth).items() if count >= FINDABLE]
@@ -49,7 +49,9 @@ class Task:
     def score(self, labels):
         """Over all classes of the test set. `labels` has a name, or nothing, for each pool image."""
         classes, numbers = np.unique(labels[labels != ""], return_inverse=True)
-        data = Data(self.embeddings.features[np.argsort(labels == "", kind="stable")], Labels.of(numbers))
+        data = Data(
+            self.embeddings.features[np.argsort(labels == "", kind="stable")], Labels.of(numbers), in_thirds=True
+        )
         head = fit_and_select([FrozenLearner()], data, cross_validate=False).best.head
         right = classes[head.logits(self.test).argmax(axis=1)] == self.test_truth
         return 100 * np.mean([right[self.test_truth == name].mean() for name in set(self.test_truth)])

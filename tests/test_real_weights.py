@@ -10,14 +10,13 @@ from sklearn.datasets import load_digits
 import tailwise
 from tailwise.encoders.backbones import find_backbone
 from tailwise.encoders.pretrained import SMALL
-from tailwise.learners import plan
 
-COUNTS = {"labeled": [16, 10, 6], "pool": [5, 10, 25], "test": [6, 6, 6]}
+COUNTS = {"labeled": [20, 14, 8], "pool": [5, 10, 25], "test": [6, 6, 6]}
 DIGITS = [0, 4, 7]
 
 
 @pytest.mark.weights
-def test_the_default_fit_from_folders_to_answers(tmp_path, monkeypatch):
+def test_the_default_fit_from_folders_to_answers(tmp_path):
     try:
         find_backbone(SMALL)
     except tailwise.UserError:
@@ -29,9 +28,9 @@ def test_the_default_fit_from_folders_to_answers(tmp_path, monkeypatch):
             (folder := tmp_path / part / str(digit)).mkdir(parents=True)
             for number in range(counts[index]):
                 Image.fromarray(next(images)).save(folder / f"{number}.png")
-    monkeypatch.setattr(plan, "USUAL_SECONDS", 0)  # as on a slow machine, so that the small backbone is chosen
-    tailwise.fit(tmp_path / "labeled", tmp_path / "pool", out=tmp_path / "run")
+    tailwise.fit(tmp_path / "labeled", tmp_path / "pool", out=tmp_path / "run", device="cpu")
     record = json.loads((tmp_path / "run" / "run.json").read_text())["plan"]
+    # A digit is a shape, so the small backbone is enough, though a large one would fit in the time.
     assert (record["model"], record["img_size"], record["pool_images"]) == (SMALL, 168, 40)
 
     model, truth = tailwise.load(tmp_path / "run"), np.repeat(DIGITS, COUNTS["pool"]).astype(str)

@@ -15,15 +15,24 @@ from tailwise.encoders.pretrained import Pretrained
 CNN = "test_resnet"
 
 
-def test_a_transformer_gives_its_class_token_and_mean_patch(tmp_path):
-    folder = tiny_backbone(tmp_path)
-    reference = timm.create_model(NAME, img_size=28, **ARGUMENTS).eval()
+def test_a_transformer_gives_its_class_token_and_two_means_of_its_middle_block(tmp_path):
+    folder = tiny_backbone(tmp_path, depth=3)
+    images, encoder = torch.randn(3, 3, 28, 28), load_pretrained(str(folder), 28)
+    reference = timm.create_model(NAME, img_size=28, **ARGUMENTS | {"depth": 3}).eval()
     reference.load_state_dict(load_file(folder / "model.safetensors"))
-    images = torch.randn(3, 3, 28, 28)
-    tokens = reference.forward_features(images)
-    encoder = load_pretrained(str(folder), 28)
-    assert (encoder.width, encoder.mean) == (64, (0.485, 0.456, 0.406))
-    torch.testing.assert_close(encoder(images), torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], 1))
+    tokens, (second,) = reference.forward_intermediates(images, indices=[1], output_fmt="NLC")
+    mean = torch.layer_norm(second, (32,)).mean(1)  # four patches are equally near the centre
+    assert (encoder.width, encoder.mean) == (96, (0.485, 0.456, 0.406))
+    torch.testing.assert_close(encoder(images), torch.cat([tokens[:, 0], mean, mean], 1))
+    torch.testing.assert_close(encoder.with_middle(False)(images), torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], 1))
+
+
+def test_the_centre_is_a_gaussian_over_the_patches(tmp_path):
+    encoder, tokens = load_pretrained(str(tiny_backbone(tmp_path)), 42), torch.randn(1, 10, 32)
+    edge = 0.02111  # exp(-(1/3)^2 / (2 * 0.12^2))
+    weights = torch.outer(*[torch.tensor([edge, 1, edge]) / (1 + 2 * edge)] * 2).flatten()
+    expected = weights @ torch.layer_norm(tokens[0, 1:], (32,))
+    torch.testing.assert_close(encoder.pool(tokens, tokens)[0, -32:], expected, atol=1e-3, rtol=0)
 
 
 def test_the_spec_rebuilds_the_encoder_and_the_fingerprint_follows_weights_and_size(tmp_path):

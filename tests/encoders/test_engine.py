@@ -82,6 +82,8 @@ def test_plain_transformers_leave_timm_and_its_variants_stay(tmp_path, variant, 
     tokens = reference.forward_features(normalised(encoder)).detach()
     engine = InferenceEngine(encoder, torch.device("cpu"))
     assert (engine.name == "int8") == ("transformer" in encoder.spec) == plain
+    assert relative_error(engine(PIXELS), encoder(normalised(encoder)).detach()) < 0.03
+    engine = InferenceEngine(encoder.with_middle(False), torch.device("cpu"))
     assert relative_error(engine(PIXELS)[:, -32:], tokens[:, reference.num_prefix_tokens :].mean(1)) < 0.03
 
 

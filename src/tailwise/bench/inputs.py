@@ -120,4 +120,5 @@ def embedder_of(protocol: Protocol, device: torch.device, decoding: Decoding = E
 def _embedder(model: str, size: int, device: torch.device, decoding: Decoding) -> Embedder:
     from tailwise.encoders.backbones import load_pretrained  # imports timm
 
-    return Embedder(load_pretrained(model, size), device, decoding)
+    # The usual features, so that methods compare with figures elsewhere and with runs that are stored.
+    return Embedder(load_pretrained(model, size).with_middle(False), device, decoding)

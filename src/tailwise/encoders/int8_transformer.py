@@ -24,10 +24,12 @@ class Int8Transformer:
         self.blocks = [_Block(block, self.rotation, linear) for block in self.model.blocks]
 
     def __call__(self, images: Tensor) -> Tensor:
-        x = self.model.embed(images) @ self.rotation
-        for block in self.blocks:
+        x = middle = self.model.embed(images) @ self.rotation
+        for done, block in enumerate(self.blocks, 1):
             x = block(x)
-        return self.encoder.pool(self.model.norm(x @ self.rotation.T))
+            if done == self.encoder.middle:
+                middle = x @ self.rotation.T
+        return self.encoder.pool(middle, x @ self.rotation.T)
 
 
 class _Block:

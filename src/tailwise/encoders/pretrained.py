@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from tailwise.core.errors import UserError
@@ -14,12 +15,16 @@ from tailwise.encoders.convnet import ConvNet
 from tailwise.encoders.transformer import Shape, Transformer
 
 SMALL, BASE = "vit_small_patch14_dinov2.lvd142m", "vit_base_patch14_dinov2.lvd142m"  # the default backbones
+MIDDLE = 2 / 3  # of a transformer's blocks. Its tokens still show shape and texture there, which later ones give up
+CENTRE_SPREAD = 0.12  # of the frame's side: a crop has its subject in the middle, and a mean drowns it in background
 
 
 class Pretrained(nn.Module):
     """Normalised NCHW images -> [N, width]. Built from `spec` alone it needs no network, and awaits its weights.
 
-    A vision transformer gives its class token, then its mean patch token; any other model gives what timm pools.
+    A vision transformer gives its class token, then its mean patch token. If the spec names a `middle` block, two means
+    of that block's patch tokens take the second's place: of the whole frame, and of its centre. Any other model gives
+    what timm pools.
     """
 
     def __init__(self, spec: Mapping[str, Any], model: nn.Module | None = None) -> None:
@@ -29,9 +34,10 @@ class Pretrained(nn.Module):
         self.mean: tuple[float, ...] = tuple(spec["mean"])
         self.std: tuple[float, ...] = tuple(spec["std"])
         self.model: Any = _rebuild(spec) if model is None else model
+        self.middle: int = spec.get("middle", 0)
         self.eval()
         if isinstance(self.model, Transformer):
-            self.two_tokens, self.width = True, 2 * self.model.shape.width
+            self.two_tokens, self.width = True, (3 if self.middle else 2) * self.model.shape.width
             return
         if isinstance(self.model, ConvNet):
             self.two_tokens, self.width = False, self.model.width
@@ -43,9 +49,28 @@ class Pretrained(nn.Module):
             self.width = self(torch.zeros(1, 3, self.size, self.size)).shape[1]
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.pool(self.model.forward_features(images)) if self.two_tokens else self.model(images)
+        if not isinstance(self.model, Transformer):
+            return self._ends(self.model.forward_features(images)) if self.two_tokens else self.model(images)
+        middle = self.model.blocks[: self.middle](self.model.embed(images))
+        return self.pool(middle, self.model.blocks[self.middle :](middle))
 
-    def pool(self, tokens: Tensor) -> Tensor:
+    def pool(self, middle: Tensor, last: Tensor) -> Tensor:
+        """The features, from our transformer's tokens after its middle block and after its last."""
+        if not self.middle:
+            return self._ends(self.model.norm(last))
+        patches = F.layer_norm(middle[:, self.model.num_prefix_tokens :], (self.model.shape.width,))
+        weights = _centre_weights(self.size // self.model.shape.patch, patches.device)
+        frame, centre = patches.mean(1), (weights[:, None] * patches).sum(1)
+        return torch.cat([self.model.norm(last[:, 0]), frame, centre], dim=1)
+
+    def with_middle(self, wanted: bool) -> "Pretrained":
+        """The same weights, with or without the middle block's features. Only our own transformer has them."""
+        if not isinstance(self.model, Transformer):
+            return self
+        spec = {name: value for name, value in self.spec.items() if name != "middle"}
+        return Pretrained(spec | ({"middle": round(MIDDLE * self.model.shape.depth)} if wanted else {}), self.model)
+
+    def _ends(self, tokens: Tensor) -> Tensor:
         return torch.cat([tokens[:, 0], tokens[:, self.model.num_prefix_tokens :].mean(1)], dim=1)
 
     def fingerprint(self) -> str:
@@ -54,6 +79,12 @@ class Pretrained(nn.Module):
         for tensor in self.state_dict().values():
             digest.update(tensor.detach().cpu().reshape(-1).view(torch.uint8).numpy().data)
         return digest.hexdigest()
+
+
+def _centre_weights(side: int, device: torch.device) -> Tensor:
+    """A Gaussian over a square of patches, row by row."""
+    offsets = (torch.arange(side, device=device) + 0.5) / side - 0.5
+    return (-(offsets[:, None] ** 2 + offsets**2) / (2 * CENTRE_SPREAD**2)).flatten().softmax(0)
 
 
 @torch.no_grad()
@@ -85,7 +116,7 @@ def without_timm(encoder: Pretrained) -> Pretrained:
         same = False
     if not same:
         log.info("%s is no plain vision transformer, so it runs without 8-bit integers.", encoder.spec["architecture"])
-    return ours if same else encoder
+    return ours.with_middle(True) if same else encoder
 
 
 def _rebuild(spec: Mapping[str, Any]) -> nn.Module:

@@ -45,9 +45,6 @@ class Transformer(nn.Module):
             return self.norm_pre(torch.cat([*prefix, patches + self.pos_embed], 1))
         return self.norm_pre(torch.cat([*prefix, patches], 1) + self.pos_embed)
 
-    def forward_features(self, images: Tensor) -> Tensor:
-        return self.norm(self.blocks(self.embed(images)))
-
 
 class Block(nn.Module):
     def __init__(self, shape: Shape) -> None:

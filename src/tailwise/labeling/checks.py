@@ -37,7 +37,8 @@ class LabelCheck:
         images, pool = examples.images, np.flatnonzero(usable & (labeling.labels == NO_CLASS))
         groups = book.collection.catalog.take(images).group_numbers()
         labels = replace(examples.labels, groups=groups, active=~book.iid(labeling)[images])
-        data = Data(embeddings.features[np.r_[images, pool[fixed_sample(len(pool), SAMPLE)]]], labels)
+        items = embeddings.features[np.r_[images, pool[fixed_sample(len(pool), SAMPLE)]]]
+        data = Data(items, labels, in_thirds=embeddings.in_thirds)
         fitted = fit_and_select([FrozenLearner(config=None)], data).best
         held_out = replace(fitted.held_out, rows=images[fitted.held_out.rows])
         measured = dict(zip(held_out.iid().rows.tolist(), held_out.iid().correct.tolist(), strict=True))

@@ -40,7 +40,8 @@ def reading_order(labels: np.ndarray) -> np.ndarray:
 
 
 class Embeddings:
-    def __init__(self, size: int, width: int) -> None:
+    def __init__(self, size: int, width: int, in_thirds: bool = False) -> None:
+        self.in_thirds = in_thirds  # as in `Data`
         self.features = np.zeros((size, width), np.float16)
         self.keys = np.zeros(size, np.uint64)
         self.ready = np.zeros(size, bool)

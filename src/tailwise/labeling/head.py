@@ -55,7 +55,7 @@ def with_borrowed(labeling: Labeling, run: Guesses) -> np.ndarray:
 
 def guesses_of_head(examples: Examples, embeddings: Embeddings, images: np.ndarray) -> Guesses:
     features = embeddings.features[examples.images]
-    data = Data(features, examples.labels)
+    data = Data(features, examples.labels, in_thirds=embeddings.in_thirds)
     head = fit_and_select([FrozenLearner(config=None)], data, cross_validate=False).best.head
     detector = OutlierDetector.fit(features, examples.labels)
     guesses, layer = Guesses.blank(examples.classes, len(embeddings.ready)), head.layer()

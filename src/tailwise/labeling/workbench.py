@@ -49,7 +49,7 @@ class Workbench:
 
     def __init__(self, book: LabelBook, embedder: Embedder, fit_arguments: Sequence[str]) -> None:
         self.book, self.collection, self.embedder = book, book.collection, embedder
-        self.embeddings = Embeddings(len(self.collection), embedder.encoder.width)
+        self.embeddings = Embeddings(len(self.collection), embedder.encoder.width, bool(embedder.encoder.middle))
         self.outlook: Outlook | None = None
         self.refits = 0
         self._fitted: _News | None = None

@@ -45,7 +45,7 @@ class Embedding:
             "model": model_title(self.option.name),
             "img_size": self.option.size,
             "pool_images": len(self.pool_rows),
-        }
+        } | ({"middle": middle} if (middle := self.embedder.encoder.middle) else {})
 
     def describe(self, pool_size: int) -> str:
         count, engine = len(self.pool_rows), self.embedder.engine
@@ -112,6 +112,7 @@ def choose_embedding(
         backbone = find_backbone(SMALL)
         log.info("%s could not be downloaded, so the smaller %s takes its place.", BASE, SMALL)
     encoder = encoder or backbone.load(option.size)
+    encoder = encoder.with_middle(not earlier or "middle" in earlier)  # the checkpoints of 0.1.0 have a narrower head
     encoder.spec["int8"] = config.int8
     embedder = Embedder(encoder, device, dataset.decoding)
 

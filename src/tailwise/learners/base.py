@@ -30,6 +30,7 @@ class Data:
     val: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.float32))  # scored, and never learned from
     dataset: Dataset | None = None  # where they came from, unless they are a caller's own features
     pool_rows: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # of `dataset.pool`; all, if none
+    in_thirds: bool = False  # whether they are a transformer's class token, frame and centre: see `probe.emphasis`
 
     def __post_init__(self) -> None:
         if not len(self.pool_rows):
@@ -86,6 +87,8 @@ class Candidate:
     features: Callable[[], Data]  # what the head reads; a function, as it may take a pass over the images
     added_logits: tuple[np.ndarray, np.ndarray] | None = None  # a second model's, for the pool and validation images
     predictor: Predictor | None = None  # none on a caller's own features
+    emphasis: np.ndarray | float = 1.0  # the factor on each feature with which its head was fitted
+    likely_temperature: float = math.inf  # where its own logits say more than `held_out` does: see `calibrate`
     uses_pool: bool = False
     requested: bool = False  # asked for by name, and so kept even where another is better
     encoder_saw_labels: bool = False

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from tailwise.learners.base import Budget, Candidate, Data
+from tailwise.learners.probe.emphasis import choose_emphasis
 from tailwise.learners.probe.heads import Blend, Head, fit_labels_only
 from tailwise.learners.probe.tailwind import estimate_pool_prior, fit_tailwind
 from tailwise.methods.registry import TAILWIND
@@ -39,14 +40,21 @@ class FrozenLearner:
     def fit(
         self, data: Data, split: Split, budget: Budget, workdir: Path | None, teacher: Candidate | None
     ) -> list[Candidate]:
+        emphasis = choose_emphasis(data.labeled, split) if data.in_thirds else 1.0
+        labeled = data.labeled * emphasis
+
         def candidate(blend: Blend) -> Candidate:
-            head = blend.head()
-            predictor = backbone_predictor(self.embedder, head, data)
+            head = blend.head().before(emphasis)
             return Candidate(
-                method=TAILWIND, head=head, held_out=blend.held_out, features=lambda: data, predictor=predictor
+                method=TAILWIND,
+                head=head,
+                held_out=blend.held_out,
+                features=lambda: data,
+                predictor=backbone_predictor(self.embedder, head, data),
+                emphasis=emphasis,
             )
 
-        baseline = fit_labels_only(data.labeled, split)
+        baseline = fit_labels_only(labeled, split)
         labels_only = candidate(baseline)
         if self.config is None:
             return [labels_only]
@@ -58,10 +66,10 @@ class FrozenLearner:
         rows, labels_only = rows[weights == 1], replace(labels_only, foreign_share=1 - float(weights.mean()))
         if not len(rows):
             return [replace(labels_only, note=FOREIGN_POOL)]
-        pool = np.asarray(data.pool[rows], np.float32)
+        pool = np.multiply(data.pool[rows], emphasis, dtype=np.float32)
         priors = {fold: estimate_pool_prior(baseline, split, pool, fold) for fold in split.fits}
         with_pool = replace(
-            candidate(fit_tailwind(data.labeled, split, pool, baseline, priors, self.config)), uses_pool=True
+            candidate(fit_tailwind(labeled, split, pool, baseline, priors, self.config)), uses_pool=True
         )
         return [
             replace(

@@ -1,7 +1,7 @@
 """A method of the training loop, on a frozen encoder's features."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -33,17 +33,20 @@ class FeatureLearner:
         self, data: Data, split: Split, budget: Budget, workdir: Path | None, teacher: Candidate | None
     ) -> list[Candidate]:
         labels, logits = split.labels, np.zeros((len(split.labels), split.labels.num_classes), np.float32)
+        emphasis = np.asarray(teacher.emphasis if teacher else 1, data.items.dtype)
+        weighted = replace(data, items=data.items * emphasis, val=data.val * emphasis if len(data.val) else data.val)
         for done, fold in enumerate(split.fits):
             rows, now = split.training(fold), time.monotonic()
-            source = FeatureSource(np.concatenate([data.labeled[rows], data.pool]), self.embedder.device, self.noise)
+            items = np.concatenate([weighted.labeled[rows], weighted.pool])
+            source = FeatureSource(items, self.embedder.device, self.noise)
             neck = partial(Neck, source.sample)
             trainer, _ = train(
                 self.training.setup(source, labels.take(rows), neck, pretrained=True, checks_losses=done == 0),
                 workdir if fold == WHOLE else None,
-                monitor=self.training.monitor_for(data) if fold == WHOLE else None,
+                monitor=self.training.monitor_for(weighted) if fold == WHOLE else None,
                 deadline=now + (budget.deadline(CLOSING_SECONDS) - now) / (len(split.fits) - done),
             )
-            head = Head.of(trainer.final_head(with_encoder=True))
+            head = Head.of(trainer.final_head(with_encoder=True)).before(emphasis)
             logits[split.held_out(fold)] = head.logits(data.labeled[split.held_out(fold)])
         rows = np.flatnonzero(split.testable)
         candidate = Candidate(

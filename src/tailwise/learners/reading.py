@@ -47,7 +47,8 @@ def read_embeddings(dataset: Dataset, embedder: Embedder, pool_rows: np.ndarray,
         dataset = _without_labels(dataset, place[whole_labeled] < 0)
     labeled, pool, val = (rows[place[rows] >= 0] for rows in (labeled, pool[pool_rows], val))
     items = features[place[np.r_[labeled, pool]]]
-    return Data(items, labels_of(dataset), features[place[val]], dataset, np.searchsorted(whole_pool, pool))
+    pool_rows = np.searchsorted(whole_pool, pool)
+    return Data(items, labels_of(dataset), features[place[val]], dataset, pool_rows, bool(embedder.encoder.middle))
 
 
 def _without_labels(dataset: Dataset, late: np.ndarray) -> Dataset:

@@ -119,10 +119,10 @@ class TunedLearner:
     @torch.no_grad()
     def _fresh_head(self, tuned: Data, teacher: Candidate, taught: np.ndarray) -> Head:
         """It beats the trained one by about two points. No label is unseen now, so the prior is the teacher's."""
-        split = Split.whole(tuned.labels)
-        blend = fit_labels_only(tuned.labeled, split)
+        split, labeled = Split.whole(tuned.labels), tuned.labeled * teacher.emphasis
+        blend = fit_labels_only(labeled, split)
         if len(taught) and teacher.pool_prior:
-            priors = {WHOLE: teacher.pool_prior}
-            blend = fit_tailwind(tuned.labeled, split, tuned.pool[taught], blend, priors, self.tailwind)
-        head = blend.head()
+            priors, pool = {WHOLE: teacher.pool_prior}, tuned.pool[taught] * teacher.emphasis
+            blend = fit_tailwind(labeled, split, pool, blend, priors, self.tailwind)
+        head = blend.head().before(teacher.emphasis)
         return replace(head, bias=head.bias - self.config.tilt * np.log(tuned.labels.counts, dtype=np.float32))

@@ -11,14 +11,16 @@ from tailwise.core.devices import nominal_flops
 from tailwise.core.errors import UnavailableWeights
 from tailwise.core.options import model_title
 from tailwise.core.progress import log
-from tailwise.learners.backbone_choice import ProbeConfig, choose_embedding, workload_of
+from tailwise.encoders.pretrained import SMALL
+from tailwise.learners.backbone_choice import Embedding, ProbeConfig, choose_embedding, workload_of
 from tailwise.learners.base import Learner
 from tailwise.learners.blend_weights import TRIAL_BATCH
 from tailwise.learners.blended import BlendedLearner
 from tailwise.learners.frozen import FrozenLearner
 from tailwise.learners.modes.job import Job, Plan, pretrained_plan, recorded_views
 from tailwise.learners.network_plan import AutoConfig, plan_network
-from tailwise.learners.plan import roughly, usable_seconds
+from tailwise.learners.pilot import small_backbone_suffices
+from tailwise.learners.plan import MANY_CLASSES, SMALLEST_USUAL, Workload, roughly, usable_seconds
 from tailwise.learners.small_network import NETWORK_RECIPE, SmallNetwork
 from tailwise.methods.registry import TAILWIND
 from tailwise.methods.tailwind import TailwindConfig
@@ -52,7 +54,9 @@ def plan_auto(job: Job) -> Plan:
     has_time = not seconds or NETWORK_SHARE * seconds >= LEAST_SECONDS or bool(options.steps)
     if seconds and has_time:
         seconds -= min(planned.seconds, NETWORK_SHARE * seconds)
-    embedding = choose_embedding(job.dataset, options, probe, job.device, workload, seconds, job.earlier)
+    embedding = _small_if_enough(job, probe, workload, planned.pool) or choose_embedding(
+        job.dataset, options, probe, job.device, workload, seconds, job.earlier
+    )
     embedder, size = embedding.embedder, embedding.option.size
     learners: list[Learner] = [FrozenLearner(embedder, tailwind, options.seed)]
     description, needed = f"Plan: {method} on {embedding.describe(workload.pool)}", embedding.seconds + closing
@@ -74,6 +78,20 @@ def plan_auto(job: Job) -> Plan:
     description += f". Expect about {roughly(min(needed, options.time_limit or math.inf))}."
     record = {"method": method, "side": planned.side, "steps": planned.steps, **recorded_views(augment)}
     return pretrained_plan(job, embedding, learners, record, description, closing)
+
+
+def _small_if_enough(job: Job, probe: ProbeConfig, workload: Workload, pool: int) -> Embedding | None:
+    """None where a larger backbone pays, is quick enough, or is the user's to choose."""
+    options = job.options
+    is_chosen = options.model or options.img_size or options.time_limit or job.earlier
+    if is_chosen or job.device.type != "cpu" or workload.classes >= MANY_CLASSES:
+        return None
+    options, probe = replace(options, model=SMALL, img_size=SMALLEST_USUAL), replace(probe, pool=probe.pool or pool)
+    try:
+        small = choose_embedding(job.dataset, options, probe, job.device, workload, None, None)
+    except UnavailableWeights:
+        return None
+    return small if small_backbone_suffices(job.dataset, small) else None
 
 
 def _load(name: str, size: int, side: int, augment: AugmentConfig, device: torch.device) -> SmallNetwork | None:

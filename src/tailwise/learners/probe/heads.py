@@ -39,6 +39,10 @@ class Head:
     def scaled(self, factor: float) -> "Head":
         return Head(factor * self.weight, factor * self.bias)
 
+    def before(self, factors: np.ndarray | float) -> "Head":
+        """The same logits, from features that have not been multiplied by `factors`."""
+        return Head(self.weight * factors, self.bias)
+
     def layer(self) -> nn.Linear:
         layer = nn.Linear(self.weight.shape[1], len(self.weight), device="meta")
         layer.weight, layer.bias = nn.Parameter(torch.tensor(self.weight)), nn.Parameter(torch.tensor(self.bias))
