@@ -2,9 +2,9 @@
 
     python benchmarks/auto_fit.py results.jsonl --sets signs fish --seeds 20 21    # goes on where it stopped
 
-The arms are the default, the same without the pool for the same work, `--mode probe`, a plain timm script that gets the
-default's time, and with `--released SRC` the default of another checkout. `--small` holds the backbone at DINOv2 small
-and 168 pixels, and the work at what two cores are given, so that cached embeddings serve and one core is enough.
+The arms are the default; the same without the pool for the same work; `--time-limit 1h`; `--mode probe`; a plain timm
+script that gets the default's time; and with `--released SRC` the default of another checkout. `--small` holds the
+backbone at DINOv2 small and 168 pixels, and the work at what two cores are given, so that one core is enough.
 """
 
 import argparse
@@ -23,7 +23,7 @@ from field_tasks import SETS, write_task
 
 from tailwise.encoders.pretrained import SMALL
 
-SMALL_OPTIONS, SMALL_STEPS = ["--model", SMALL, "--img-size", "168", "--set", "probe.pool=3000"], 700
+SMALL_OPTIONS, SMALL_STEPS = ["--model", SMALL, "--img-size", "168", "--set", "probe.pool=3000"], 560
 KEYS = ["set", "seed", "arm"]
 
 
@@ -48,6 +48,7 @@ def measure(arm: str, task: Path, truth: pandas.Series, default: dict, args: arg
     options = {
         "default": [*pool, *["--steps", SMALL_STEPS] * args.small],
         "no pool": ["--steps", default.get("steps")],
+        "hour": [*pool, "--time-limit", "1h"],
         "probe": [*pool, "--mode", "probe"],
         "released": pool,
     }[arm]
@@ -55,18 +56,21 @@ def measure(arm: str, task: Path, truth: pandas.Series, default: dict, args: arg
     tailwise("fit", task / "labeled", "--out", run, *options, *SMALL_OPTIONS * args.small)
     row = {"seconds": time.monotonic() - start}
     row["accuracy"] = json.loads(tailwise("eval", run, task / "test", "--json"))["balanced_accuracy"]
+    record = json.loads((run / "run.json").read_text())
+    row["backbone"] = f"{record['plan']['model'].split('_')[1]} {record['plan']['img_size']}"
     if arm != "default":
         return row
-    stated, record = json.loads(tailwise("report", run, "--json")), json.loads((run / "run.json").read_text())
-    tailwise("count", run, task / "pool", "--out", task / "counts.csv")
+    stated = json.loads(tailwise("report", run, "--json"))["balanced_accuracy"]
+    row |= {f"stated {name}": value for name, value in stated.items()}
     tailwise("predict", run, task / "test", "--out", task / "thorough.csv", "--thorough")
-    counts, predicted = (
-        pandas.read_csv(task / name, dtype={"class": str, "label": str}) for name in ("counts.csv", "thorough.csv")
-    )
+    predicted = pandas.read_csv(task / "thorough.csv", dtype={"label": str})
     classes = predicted["path"].str.split("/").str[1]
     row["thorough"] = (predicted["label"] == classes).groupby(classes).mean().mean()
-    row |= {f"count {name}": value for name, value in count_scores(counts, truth, classes.unique()).items()}
-    row |= {f"stated {name}": value for name, value in stated["balanced_accuracy"].items()}
+    row["confidence"] = predicted["confidence"].groupby(classes).mean().mean()
+    if args.counts:
+        tailwise("count", run, task / "pool", "--out", task / "counts.csv")
+        counts = pandas.read_csv(task / "counts.csv", dtype={"class": str})
+        row |= {f"count {name}": value for name, value in count_scores(counts, truth, classes.unique()).items()}
     answered = record["summary"].get("answered by the small network alone", "0%")
     return row | {"steps": record["plan"]["steps"], "answered": int(answered.partition("%")[0]) / 100}
 
@@ -80,6 +84,7 @@ def main() -> None:
     parser.add_argument("--arms", nargs="*", default=["no pool", "probe", "timm"], help="beside the default")
     parser.add_argument("--released", type=Path)
     parser.add_argument("--small", action="store_true")
+    parser.add_argument("--counts", action="store_true", help="also count the pool, which embeds the rest of it")
     parser.add_argument("--keep", type=Path, help="a folder for the default's runs, for cascade_speed.py")
     args = parser.parse_args()
     args.results.touch()

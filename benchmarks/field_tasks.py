@@ -17,7 +17,7 @@ SETS = ("signs", "fish", "blood", "steel", "clothing", "plankton", "fashion", "c
 POOL = 5000
 # The paper's shapes with smaller pools, and so few images of each class that all can be embedded once.
 LONG_TAILS = {"fashion": (500, 2000, 100), "cifar10": (500, 2000, 100), "cifar100": (50, 150, 10)}
-TEST_IMAGES = 4000
+TEST_IMAGES = 2400
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 GARMENTS = ("tshirt", "trouser", "pullover", "dress", "coat", "sandal", "shirt", "sneaker", "bag", "boot")
 
@@ -73,7 +73,8 @@ def write_task(data: Path, name: str, out: Path, seed: int, unknown: bool) -> pa
         test_images, test_labels = _read(data, name, "test")
         (labeled, pool), test = rules["benchmark_split"](name, labels, "shuffled", random), range(len(test_labels))
     elif name in rules["NATURAL"]:
-        labeled, pool, test = rules["natural_split"](labels, "shuffled", random)
+        labeled, pool, test = map(np.array, rules["natural_split"](labels, "shuffled", random))
+        test = test[rank_in_class(labels[test], np.arange(len(test))) < TEST_IMAGES // len(set(labels))]
     else:
         labeled, pool, test = rules["field_split"](labels, rules["bursts_of"](name, labels), "shuffled", random)
     labeled, pool = np.array(labeled), random.permutation(pool)[:POOL]

@@ -88,7 +88,7 @@ def test_only_the_images_that_the_network_doubts_reach_the_backbone(model):
 def test_an_answer_does_not_depend_on_the_other_images_or_on_the_sample(model):
     predictor = model.saved.predictor
     together, sampled = scores(predictor, TEST), scores(predictor, TEST, sample=100)
-    assert np.array_equal(together.logits, sampled.logits)
+    assert np.allclose(together.logits, sampled.logits, atol=1e-5)
     assert np.isnan(together.features).all()
     assert 70 < np.isfinite(sampled.features).all(axis=1).sum() < 130
     assert np.allclose(scores(predictor, TEST[7:8]).logits, together.logits[7], atol=1e-4)

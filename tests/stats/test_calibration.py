@@ -41,6 +41,16 @@ def test_a_network_that_memorised_its_labels_says_what_it_rests_on():
     assert basis_and_temperature(teachers, validation) == ("validation", pytest.approx(2, rel=0.15))
 
 
+def test_a_model_that_outgrew_its_trial_is_believed_up_to_a_point():
+    world = Blobs(3, 2.0)
+    _, logits, labels = world.draw([600] * 3)
+    trial, nothing, new = held_out(logits, labels, source="trial"), HeldOut.none(Labels.of(labels)), logits[::2]
+    lent, modest, bold, timid = (calibrate(trial, nothing, new, None, likely)[0] for likely in (np.inf, 0.9, 0.01, 9))
+    assert modest == 0.9 < lent == timid
+    lent_error, least_error = (1 - softmax(new / each).max(1).mean() for each in (lent, bold))
+    assert 0.5 * lent_error < least_error < 0.8 * lent_error
+
+
 def test_a_known_temperature_and_bias_are_recovered():
     random, prior = np.random.default_rng(0), np.array([0.8, 0.15, 0.05])
     labels = Labels.of(random.choice(3, 20_000, p=prior))

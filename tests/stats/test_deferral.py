@@ -12,24 +12,27 @@ def models(wrong, classes=0):
 
 
 def test_the_fast_model_answers_as_far_as_its_share_of_the_images_pays_for_its_slips():
-    fast, slow = models([151, 90, 41], classes=np.arange(200) % 2)  # each costs about half a point
-    assert [least_margin(fast, slow, loss) for loss in (0.001, 0.0115)] == [152, 91]
-    assert least_margin(*models([151, 40, 39, 38], classes=np.arange(200) % 2), 0.007) == 41
+    # A slip in 200 images of two even classes costs half a point. The 140 surest pay for 0.8, and 180 for 1.03.
+    even = np.arange(200) % 2
+    assert least_margin(*models([151, 60, 41, 30], even), 0.0115) == 61
+    assert least_margin(*models([151, 61, 20, 19, 18], even), 0.0115) == 21
 
 
 def test_the_closest_calls_go_on_unless_the_slow_model_adds_too_little():
     fast, _ = models([])
-    assert least_margin(fast, fast + np.array([100, 0]), 0.01) == pytest.approx(1 + 0.12 * 199)
+    assert least_margin(fast, fast + np.array([100, 0]), 0.01) == pytest.approx(1 + 0.1 * 199)
     assert least_margin(fast, fast + np.array([5, 0]), 0.01) == pytest.approx(3.5)
 
 
-def test_a_slip_in_a_rare_class_costs_more():
-    assert least_margin(*models([150]), 0.02) == 151
+def test_slips_in_a_rare_class_cost_more_but_one_alone_does_not_decide():
+    assert least_margin(*models([150, 149, 148], np.arange(200) % 2), 0.02) == pytest.approx(20.9)
+    assert least_margin(*models([150, 149, 148]), 0.02) == 151
+    assert least_margin(*models([150]), 0.02) == pytest.approx(20.9)
 
 
-def test_it_never_answers_on_thin_evidence_or_when_its_surest_is_wrong():
-    fast, slow = models([200])
-    assert least_margin(fast, slow, 0.001) is None
+def test_it_never_answers_on_thin_evidence_or_when_its_surest_are_wrong():
+    assert least_margin(*models([200, 199, 198]), 0.001) is None
+    fast, slow = models([])
     assert least_margin(fast[:50], slow[:50], 0.001) is None
 
 

@@ -53,7 +53,9 @@ def assess(candidate: Candidate) -> Assessment:
         labels = labels_of(features.images, val=True)
         validation = HeldOut(head.logits(features.val) + added_val, labels, np.arange(len(labels)), "validation")
     sample = fixed_sample(len(features.pool), NEW_IMAGES)
-    temperature, errors = calibrate(candidate.held_out, validation, pool_logits[sample])
+    temperature, errors = calibrate(
+        candidate.held_out, validation, pool_logits[sample], likely_temperature=candidate.likely_temperature
+    )
     new = features.pool[sample if candidate.encoder_saw_labels else sample[:0]]
     detector = OutlierDetector.fit(features.labeled, features.labels, features.val, new, candidate.foreign_share)
     tested, pool, posteriors = validation if len(validation.iid()) else candidate.held_out, None, None

@@ -7,29 +7,40 @@ import torch
 
 from tailwise.core.progress import log
 from tailwise.learners.base import Budget
+from tailwise.learners.network_head import with_discriminant
 from tailwise.learners.probe.heads import Head
+from tailwise.learners.probe.whitening import SAMPLE
 from tailwise.learners.small_network import SmallNetwork, labels_only_parts
 from tailwise.learners.training import Training
 from tailwise.stats.calibration import fit_calibration
 from tailwise.stats.held_out import HeldOut
 from tailwise.stats.splits import Labels, Split
+from tailwise.stats.strata import stratified_sample
 from tailwise.training.trainer import Trainer
 
 TRIAL_FOLDS, TRIAL_BATCH = 3, 32
 LEAST_TESTED = 10  # labels; fewer cannot weigh two models
-HOPELESS = 0.4  # of the frozen head's recall: a network under it neither lifts that head nor can stand in for it
+HOPELESS = 0.5  # of the frozen head's recall: a network under it neither lifts that head nor can stand in for it
 USUAL_WEIGHTS, WEIGHT_SPREAD, TAU_SPREAD = (0.7, 0.6), 0.8, 0.1  # of the frozen head and the network
 LEAST_EFFORT = 0.25  # of the saved network's training; the stated accuracy's correction is not known for less
+# The finished network deserves about twice its trials' weight, except where the frozen head makes a small
+# share of their errors: then it will not catch up.
+ERROR_RATIOS, GROWTHS = (0.35, 0.65), (1.0, 2.2)
 
 
 @dataclass(frozen=True)
 class BlendWeights:
     frozen: float
-    network: float
+    trial: float  # the network's, as the trials left it
     offset: np.ndarray  # a logit adjustment
     held_out: HeldOut  # the blend's
     last_trial: Trainer
     recalls: tuple[float, float]  # of the frozen head and of the trials
+
+    @property
+    def network(self) -> float:
+        frozen_error, trial_error = (1.01 - recall for recall in self.recalls)  # neither is truly faultless
+        return self.trial * float(np.interp(frozen_error / trial_error, ERROR_RATIOS, GROWTHS))
 
 
 def weigh(
@@ -48,8 +59,10 @@ def weigh(
         rows, deadline = split.training(fold), budget.part(1 / (len(folds) - done)).deadline()
         trainer, _ = network.fit(training, pixels[rows], labels.take(rows), None, deadline=deadline)
         held = split.folds[frozen.rows] == fold
-        features = network.encode(trainer.state.average.encoder, pixels[frozen.rows[held]])
-        own.logits[held] = Head.of(trainer.final_head()).logits(features)
+        seen = rows[stratified_sample(labels.classes[rows], SAMPLE)]
+        features = network.encode(trainer.state.average.encoder, pixels[np.r_[seen, frozen.rows[held]]])
+        head = with_discriminant(Head.of(trainer.final_head()), features[: len(seen)], labels.take(seen))
+        own.logits[held] = head.logits(features[len(seen) :])
         done_so_far = split.folds[frozen.rows] <= fold
         frozen_recall, recall = _recall(frozen.take(done_so_far)), _recall(own.take(done_so_far))
         if recall < HOPELESS * frozen_recall and not is_requested:

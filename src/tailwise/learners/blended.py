@@ -1,5 +1,6 @@
 """Tuning a small network beside the frozen head, and saving the two as a cascade."""
 
+import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import cast
@@ -11,6 +12,7 @@ from tailwise.learners.base import Budget, Candidate, Data, too_late_to_train
 from tailwise.learners.blend_weights import BlendWeights, weigh
 from tailwise.learners.coteaching import CoTeaching, CoTeachingConfig
 from tailwise.learners.hand_over import hand_over
+from tailwise.learners.network_head import with_discriminant
 from tailwise.learners.probe.heads import Head
 from tailwise.learners.reading import read_pixels
 from tailwise.learners.small_network import SmallNetwork, labels_only_parts
@@ -19,6 +21,8 @@ from tailwise.predictors.backbone import BackbonePredictor
 from tailwise.sources.embed import Embedder
 from tailwise.sources.memo import PixelMemo
 from tailwise.sources.pixels import PixelSource
+from tailwise.stats.calibration import mean_confidence, temperature_for
+from tailwise.stats.deferral import LEAST_IMAGES
 from tailwise.stats.splits import Split
 from tailwise.stats.strata import stratified_sample
 from tailwise.training.trainer import Trainer
@@ -26,6 +30,7 @@ from tailwise.training.trainer import Trainer
 TRIAL_TIME = 0.25  # of what a time limit leaves
 MOST_LABELS = 10_000  # that the network trains on; it has no time for more
 KEPT_SHARE, MOST_KEPT = 0.2, 600  # of the pool, that the network never trains on, to judge its answers by
+MOST_KEPT_SHARE = 0.4  # of a small pool; if that is too few to judge by, the network learns from it all
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,15 +60,15 @@ class BlendedLearner:
         pixels, frozen_logits = self._pixels(frozen, rows), head.logits(frozen.pool)
         parts = self.training.parts or labels_only_parts()
         if len(taught) and not self.training.parts:
-            features = np.concatenate([data.labeled[rows], data.pool[taught]])
+            features = np.concatenate([data.labeled[rows], data.pool[taught]]) * teacher.emphasis
             logits = frozen_logits[: len(taught)] + weights.offset
-            parts[CoTeaching] = CoTeachingConfig(features, logits, weights.network, self.network.encode)
+            parts[CoTeaching] = CoTeachingConfig(features, logits, weights.trial, self.network.encode)
         training, items = replace(self.training, parts=parts), pixels.items[: len(rows) + len(taught)]
         trainer, history = self.network.fit(
             training, items, pixels.labels, weights.last_trial, folder=workdir, deadline=deadline
         )
 
-        fast, tuned, own = self._fast_model(trainer, pixels, weights)
+        fast, tuned, own = self._fast_model(trainer, pixels, weights, frozen_logits[: len(taught)])
         slow = BackbonePredictor.of(self.backbone, head.layer(), data.images.classes)
         own_logits, unseen = own.logits(tuned.pool), len(taught) + np.arange(len(kept))
         cascade, answered = hand_over(fast, slow, tuned.with_pool(unseen), own_logits[unseen], frozen_logits[unseen])
@@ -72,6 +77,7 @@ class BlendedLearner:
             method=self.training.method,
             head=head,
             added_logits=(own_logits, own.logits(tuned.val)),
+            likely_temperature=_likely_temperature(frozen_logits, own_logits, weights),
             held_out=replace(weights.held_out, rows=rows[weights.held_out.rows]),
             features=lambda: frozen,
             predictor=cascade,
@@ -90,16 +96,24 @@ class BlendedLearner:
         if teacher.pool_prior is None and not self.training.parts:  # the teacher found nothing of the task in it
             inliers = inliers[:0]
         inliers = inliers[inliers < len(sample)]
-        kept, taught = np.split(inliers, [min(int(KEPT_SHARE * len(inliers)), MOST_KEPT)])
+        can_spare = len(inliers) * MOST_KEPT_SHARE >= LEAST_IMAGES
+        kept, taught = np.split(inliers, [int(np.clip(KEPT_SHARE * len(inliers), LEAST_IMAGES, MOST_KEPT)) * can_spare])
         return taught, kept, np.setdiff1d(sample, inliers)
 
     def _fast_model(
-        self, trainer: Trainer, pixels: Data, weights: BlendWeights
+        self, trainer: Trainer, pixels: Data, weights: BlendWeights, taught_logits: np.ndarray
     ) -> tuple[BackbonePredictor, Data, Head]:
-        """The trained network with its weight in the blend, its features of `pixels`, and its head."""
+        """The trained network with its weight in the blend, its features of `pixels`, and its head.
+
+        `taught_logits` are the frozen head's, for the first rows of the pool.
+        """
         encoder, head = trainer.state.average.encoder, Head.of(trainer.final_head()).scaled(weights.network)
-        head = replace(head, bias=head.bias + weights.offset)
         items, val = (self.network.encode(encoder, each) for each in (pixels.items, pixels.val))
+        if not self.training.parts:  # a method that was asked for by name keeps its own head
+            seen = items[: len(pixels.labels) + len(taught_logits)]
+            blend = taught_logits + head.logits(seen[len(pixels.labels) :]) + weights.offset
+            head = with_discriminant(head, seen, pixels.labels, blend)
+        head = replace(head, bias=head.bias + weights.offset)
         embedder = Embedder(self.network.finished(encoder), self.backbone.device, self.backbone.decoding)
         predictor = BackbonePredictor.of(embedder, head.layer(), pixels.images.classes)
         return predictor, replace(pixels, items=items, val=val), head
@@ -131,6 +145,13 @@ class BlendedLearner:
             "weights in the blend": f"{weights.frozen:.2f} frozen, {weights.network:.2f} small network",
             "answered by the small network alone": f"{answered:.0%} of the pool",
         }
+
+
+def _likely_temperature(frozen: np.ndarray, network: np.ndarray, weights: BlendWeights) -> float:
+    """That makes the blend of the pool's logits as sure as it is with the weights that held-out labels calibrated."""
+    if not len(frozen):
+        return math.inf
+    return temperature_for(frozen + network, mean_confidence(frozen + network * weights.trial / weights.network))
 
 
 def _describe(weights: BlendWeights, answered: float) -> str:

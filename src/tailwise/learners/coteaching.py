@@ -96,16 +96,19 @@ class CoTeaching(SelfTraining):
 
 
 def shared_beliefs(config: CoTeachingConfig, features: np.ndarray, logits: np.ndarray, labels: Labels) -> Tensor:
-    """The pool's class probabilities, given the network's `features` of all rows and its `logits` for the pool.
-
-    They lean only part of the way to the pool's prior. Under all of it, common classes swallow the rare ones; under
-    none, a rare class learns its false alarms, which `count` then takes for real.
-    """
-    chances = softmax(config.weight * logits + config.frozen_logits)
-    prior = likeliest_prior(chances, np.ones(len(chances)), np.full(labels.num_classes, IMAGINED), PRIOR_ROUNDS)
-    blend = torch.from_numpy(np.r_[labels.one_hot(), softmax(np.log(chances), prior**TAU)])
+    """The pool's class probabilities, given the network's `features` of all rows and its `logits` for the pool."""
+    blend = torch.from_numpy(np.r_[labels.one_hot(), leaning_posteriors(config.weight * logits + config.frozen_logits)])
     views = [config.frozen_coordinates, _coordinates(features, labels.num_classes)]
     return propagate(F.normalize(torch.cat(views, dim=1)), blend, REACH)[len(labels) :]
+
+
+def leaning_posteriors(logits: np.ndarray) -> np.ndarray:
+    """They lean only part of the way to the pool's prior. Under all of it, common classes swallow the rare ones; under
+    none, a rare class learns its false alarms, which `count` then takes for real.
+    """
+    chances = softmax(logits)
+    prior = likeliest_prior(chances, np.ones(len(chances)), np.full(logits.shape[1], IMAGINED), PRIOR_ROUNDS)
+    return softmax(logits, prior**TAU)
 
 
 def _coordinates(features: np.ndarray, classes: int) -> Tensor:

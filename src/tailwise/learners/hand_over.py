@@ -10,7 +10,7 @@ from tailwise.predictors.cascade import CascadePredictor
 from tailwise.stats.deferral import imitating_temperature, least_margin, margins
 from tailwise.stats.outliers import OutlierDetector
 
-ALLOWED_LOSS = 0.004  # of balanced accuracy, for the sake of speed
+ALLOWED_LOSS = 0.005  # of balanced accuracy, for the sake of speed
 
 
 def hand_over(

@@ -30,7 +30,7 @@ NETWORK = "mobilenetv4_conv_small.e2400_r224_in1k"
 FROZEN_BLOCKS = 3  # their large feature maps would cost a third of each step, and their edge detectors suit any picture
 # Many small steps learn more than a few large ones in the same time, and Muon more than AdamW.
 NETWORK_RECIPE = Recipe(
-    steps=700,
+    steps=560,
     labeled_batch=16,
     pool_batch=24,
     strong_views=1,

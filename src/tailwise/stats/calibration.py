@@ -15,6 +15,7 @@ LABEL_NOISE = 0.002  # a floor under each label's probability, so that a few wro
 # Standard deviations of the priors, which keep a faultless handful of images from implying certainty.
 TEMPERATURE_SPREAD = 0.5  # of the log of a factor on logits that are roughly calibrated already
 HEAD_SPREAD = 0.15  # of the log of each head's own factor, where there are several
+MOST_MENDED = 0.5  # of an accurate trial's errors, that the whole training may be taken to mend; less of a poor one's
 
 
 def softmax(logits: np.ndarray, prior: np.ndarray | None = None) -> np.ndarray:
@@ -98,11 +99,16 @@ def fit_temperature(held_out: HeldOut) -> float:
 
 
 def calibrate(
-    held_out: HeldOut, validation: HeldOut, new_logits: np.ndarray, known_temperature: float | None = None
+    held_out: HeldOut,
+    validation: HeldOut,
+    new_logits: np.ndarray,
+    known_temperature: float | None = None,
+    likely_temperature: float = np.inf,
 ) -> tuple[float, HeldOut]:
     """A model's temperature, and calibrated predictions that behave like its own on new images.
 
-    With only borrowed predictions to go by, the model's `new_logits` are made as confident as those.
+    With only borrowed predictions to go by, the model's `new_logits` are made as confident as those. A model that has
+    reason to think itself better than its lenders gives a `likely_temperature`, which is believed up to a point.
     """
     errors = (validation if held_out.borrowed and len(validation.iid()) else held_out + validation.iid()).iid()
     if not (errors.borrowed and len(errors)):
@@ -110,18 +116,29 @@ def calibrate(
         return temperature, errors.cooled(temperature)
     lenders = fit_temperature(errors)
     errors = errors.cooled(lenders)
-    return known_temperature or (
-        _matching_temperature(new_logits, errors.logits) if len(new_logits) else lenders
-    ), errors
+    if known_temperature or not len(new_logits):
+        return known_temperature or lenders, errors
+    lent = _lent_confidence(new_logits, errors.logits)
+    most = lent + MOST_MENDED * lent**2 * (1 - lent)
+    coldest, warmest = (temperature_for(new_logits, confidence) for confidence in (most, lent))
+    return float(np.clip(likely_temperature, coldest, warmest)), errors
 
 
-def _matching_temperature(logits: np.ndarray, reference: np.ndarray) -> float:
-    """The temperature that makes `logits` as confident as the calibrated `reference`, class for class."""
-    guesses = reference.argmax(axis=1)
-    tally = np.bincount(logits.argmax(axis=1), minlength=logits.shape[1])
-    target = np.average(softmax(reference).max(axis=1), weights=(tally[guesses] + 0.1) / np.bincount(guesses)[guesses])
+def mean_confidence(logits: np.ndarray) -> float:
+    return float(softmax(logits).max(axis=1).mean(dtype=float))
+
+
+def temperature_for(logits: np.ndarray, confidence: float) -> float:
+    """The temperature that gives `logits` this mean confidence."""
 
     def gap(log_temperature: float) -> float:
-        return abs(softmax(logits / np.exp(log_temperature)).max(axis=1).mean(dtype=float) - target)
+        return abs(mean_confidence(logits / np.exp(log_temperature)) - confidence)
 
     return float(np.exp(scipy.optimize.minimize_scalar(gap, bounds=(-4, 4), options={"xatol": 0.005}).x))
+
+
+def _lent_confidence(logits: np.ndarray, reference: np.ndarray) -> float:
+    """The mean confidence of the calibrated `reference`, class for class as `logits` guess them."""
+    guesses = reference.argmax(axis=1)
+    tally = np.bincount(logits.argmax(axis=1), minlength=logits.shape[1])
+    return np.average(softmax(reference).max(axis=1), weights=(tally[guesses] + 0.1) / np.bincount(guesses)[guesses])

@@ -4,10 +4,12 @@ import numpy as np
 import scipy
 
 from tailwise.stats.calibration import softmax
+from tailwise.stats.priors import likeliest_prior
 
 LEAST_IMAGES = 100  # fewer cannot show a loss of a fraction of a point
-FEW_IMAGES = 10  # added to each class's, or one image of a rare class would set the margin
-LEAST_SENT, OVERTURNED = 0.12, 0.7  # of the images; of the usual margin of what the slow model adds
+FEW_IMAGES, PRIOR_ROUNDS = 10.0, 30  # added to each class's when its share is estimated, and the rounds of that EM
+ONE_IMAGE = 0.5  # of the allowed loss: the most that one image counts for, or a rare class's would set the margin
+LEAST_SENT, OVERTURNED = 0.1, 0.7  # of the images; of the usual margin of what the slow model adds
 LEAST_MARGIN = 0.5  # a closer call always goes on, however well the sample's went
 
 
@@ -24,9 +26,11 @@ def least_margin(fast: np.ndarray, slow: np.ndarray, allowed_loss: float) -> flo
     if len(fast) < LEAST_IMAGES:
         return None
     chances, rows = softmax(slow), np.arange(len(fast))
-    guesses = chances.argmax(axis=1)
-    weights = 1 / (np.bincount(guesses)[guesses] + FEW_IMAGES)
-    regrets = (chances[rows, guesses] - chances[rows, fast.argmax(axis=1)]) * weights / weights.sum()
+    classes = chances.shape[1]
+    prior = likeliest_prior(chances, np.ones(len(fast)), np.full(classes, FEW_IMAGES), PRIOR_ROUNDS)
+    weights = 1 / (classes * len(fast) * (chances @ prior))  # what each image would count for among equal classes
+    regrets = (chances.max(axis=1) - chances[rows, fast.argmax(axis=1)]) * weights
+    regrets = regrets.clip(max=ONE_IMAGE * allowed_loss)
     order = np.argsort(-margins(fast))
     affordable = order[np.cumsum(regrets[order]) <= allowed_loss * (rows + 1) / len(rows)]
     if not len(affordable):
