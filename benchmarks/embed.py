@@ -66,6 +66,7 @@ def main() -> None:
     gpu, size, workers = args.device.type == "cuda", args.img_size, min(16, torch.get_num_threads())
     spec = {"architecture": SMALL, "arguments": {"img_size": size}, "size": size, "mean": [0.5] * 3, "std": [0.25] * 3}
     encoder = without_timm(Pretrained(spec)) if args.random_weights else load_pretrained(args.model, size)
+    encoder = encoder.with_middle(False)  # timm gives only the last block
     timms = Pretrained({key: value for key, value in encoder.spec.items() if key != "transformer"}).to(args.device)
     timms.load_state_dict(encoder.state_dict())
     head = nn.Linear(encoder.width, 10)

@@ -51,7 +51,7 @@ def main() -> None:
     parser.add_argument("--img-size", type=int, default=168)
     parser.add_argument("--classes", type=int, help="use only the first few, for a quick run")
     args = parser.parse_args()
-    encoder = load_pretrained(args.model, args.img_size).to(args.device)
+    encoder = load_pretrained(args.model, args.img_size).with_middle(False).to(args.device)
     networks = {
         "float": encoder,
         "int8": Int8Transformer(encoder, Int8Linear if args.device.type == "cpu" else Imitated),

@@ -27,7 +27,7 @@ def main() -> None:
     args = parser.parse_args()
     args.folder.mkdir(parents=True, exist_ok=True)
     for variant in args.variants:
-        embedder = Embedder(load_pretrained(*VARIANTS[variant]), pick_device())
+        embedder = Embedder(load_pretrained(*VARIANTS[variant]).with_middle(False), pick_device())
         for table in sorted(args.data.glob("*.parquet")):
             features = embedder.collect(list_images(table), table.stem).features
             np.save(args.folder / f"{table.stem}-{variant}.npy", features)

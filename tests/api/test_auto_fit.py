@@ -15,9 +15,12 @@ from tailwise.core.errors import UnavailableWeights, UserError
 from tailwise.data.decode import decode_image
 from tailwise.data.listing import list_images
 from tailwise.data.page_rows import How
-from tailwise.learners import blend_weights
+from tailwise.encoders import backbones
+from tailwise.encoders.pretrained import SMALL
+from tailwise.learners import backbone_choice, blend_weights
 from tailwise.learners.modes import auto
 from tailwise.learners.modes.auto import _load
+from tailwise.learners.probe import emphasis
 from tailwise.predictors.base import Scores
 from tailwise.predictors.cascade import CascadePredictor
 from tailwise.training.trainer import Trainer
@@ -190,3 +193,16 @@ def test_without_the_networks_weights_the_frozen_model_is_saved(root, tmp_path, 
     monkeypatch.setattr(auto.SmallNetwork, "load", unavailable)
     assert fit(root, tmp_path / "run").saved.predictor.kind == "backbone"
     assert "could not be downloaded" in caplog.text
+
+
+@pytest.mark.parametrize(("suffices", "size"), [(True, 28), (False, 42)])
+def test_the_small_backbone_is_kept_where_its_middle_suffices(root, tmp_path, monkeypatch, suffices, size):
+    backbone = backbones.find_backbone(str(root / "vit"))
+    monkeypatch.setattr(backbones, "find_backbone", lambda name: backbone)
+    monkeypatch.setattr(backbone_choice, "LADDER", [(SMALL, 42), (SMALL, 28)])
+    for module in (auto, backbone_choice):
+        monkeypatch.setattr(module, "SMALLEST_USUAL", 28)
+    monkeypatch.setattr(emphasis, "NEARLY", 0 if suffices else 10)
+    broken = put(tmp_path / "more" / "0" / "cut.png", encoded(TEST[0])[:60]).parents[1]
+    model = tailwise.fit([root / "labeled", broken], root / "pool", out=tmp_path / "run", device="cpu")
+    assert model.saved.predictor.size == size

@@ -38,6 +38,18 @@ def test_independent_images_are_left_alone(world, pool):
     assert find_bursts(features, Labels.of(labels), world.draw([pool, pool, pool])[0]).count == 0
 
 
+def test_a_pool_that_lacks_the_commonest_labeled_class_suggests_no_bursts():
+    random = np.random.default_rng(0)
+
+    def draw(counts):
+        classes = np.repeat(range(4), counts)
+        spreads = np.where(classes, 1.2, 1)[:, None]
+        return 2 * np.eye(4, 16)[classes] + spreads * random.normal(size=(len(classes), 16)), classes
+
+    features, labels = draw([300, 15, 15, 15])
+    assert find_bursts(features, Labels.of(labels), draw([5, 300, 300, 300])[0]).count == 0
+
+
 def test_a_pool_from_the_labels_own_bursts_needs_no_grouping(world):
     features, labels, _ = scenes(world, BURSTS, 2 * FRAMES)
     assert find_bursts(features[::2], Labels.of(labels[::2]), features[1::2]).count == 0

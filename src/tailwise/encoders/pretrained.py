@@ -42,9 +42,7 @@ class Pretrained(nn.Module):
         if isinstance(self.model, ConvNet):
             self.two_tokens, self.width = False, self.model.width
             return
-        from timm.models import VisionTransformer
-
-        self.two_tokens = isinstance(self.model, VisionTransformer) and self.model.global_pool == "token"
+        self.two_tokens = "graph" not in spec and _has_class_token(self.model)  # a traced network is not timm's
         with torch.no_grad():
             self.width = self(torch.zeros(1, 3, self.size, self.size)).shape[1]
 
@@ -79,6 +77,12 @@ class Pretrained(nn.Module):
         for tensor in self.state_dict().values():
             digest.update(tensor.detach().cpu().reshape(-1).view(torch.uint8).numpy().data)
         return digest.hexdigest()
+
+
+def _has_class_token(model: nn.Module) -> bool:
+    from timm.models import VisionTransformer
+
+    return isinstance(model, VisionTransformer) and model.global_pool == "token"
 
 
 def _centre_weights(side: int, device: torch.device) -> Tensor:

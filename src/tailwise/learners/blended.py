@@ -119,7 +119,8 @@ class BlendedLearner:
         return predictor, replace(pixels, items=items, val=val), head
 
     def _weigh(self, data: Data, rows: np.ndarray, teacher: Candidate, budget: Budget) -> BlendWeights | None:
-        labels = self._pixels(data.with_pool(rows[:0]), rows)
+        without_val = replace(data.images, val=None, val_labels=data.images.val_labels[:0])
+        labels = self._pixels(replace(data.with_pool(rows[:0]), dataset=without_val), rows)
         tested = teacher.held_out.take(np.isin(teacher.held_out.rows, rows))
         tested = replace(tested, rows=np.searchsorted(rows, tested.rows))
         training = replace(self.training, recipe=replace(self.training.recipe, steps=self.trial_steps))

@@ -71,7 +71,7 @@ def _holding_out(data: Data, held: np.ndarray, pool: np.ndarray) -> Data:
     labeled, val = dataset.labeled.take(kept), dataset.labeled.take(held)
     dataset = replace(dataset, labeled=labeled, labels=dataset.labels[kept], val=val, val_labels=dataset.labels[held])
     items = data.items[np.r_[kept, len(data.labels) + pool]]
-    return Data(items, data.labels.take(kept), data.labeled[held], dataset, data.pool_rows[pool])
+    return Data(items, data.labels.take(kept), data.labeled[held], dataset, data.pool_rows[pool], data.in_thirds)
 
 
 def _measured(trial: Candidate, split: Split, held: np.ndarray, *, screens: bool) -> Candidate:
