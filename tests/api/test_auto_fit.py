@@ -70,7 +70,8 @@ def model(root):
 def test_the_blend_beats_the_frozen_model_and_does_not_overstate_it(model, root, tmp_path):
     frozen = fit(root, tmp_path / "probe", mode="probe", steps=None, set={})
     assert accuracy(model) > max(0.85, accuracy(frozen) + 0.2)
-    assert model.report(json=True)["balanced_accuracy"]["low"] < accuracy(model)
+    stated = model.report(json=True)["balanced_accuracy"]
+    assert stated["low"] < accuracy(model) < stated["high"] + 0.02
 
 
 def test_the_pool_teaches_the_network(model, root, tmp_path, small_network):

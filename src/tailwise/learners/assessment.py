@@ -66,6 +66,8 @@ def assess(candidate: Candidate) -> Assessment:
         pool = _pool(features, pool_logits / temperature, counter)
         posteriors = pool.posteriors if tested.source == "cross-validation" and not pool.counts.shifted else None
     accuracy = measure_accuracy(tested, features.labels, posteriors)
+    if accuracy and tested.borrowed:
+        accuracy = replace(accuracy, high=max(accuracy.high, candidate.believed_accuracy))
     if accuracy and pool and pool.counts.shifted and tested.source != "validation":  # unlike images may all go wrong
         accuracy = replace(accuracy, low=accuracy.low * (1 - pool.counts.prevalence.high[-1]))
     return Assessment(

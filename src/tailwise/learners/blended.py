@@ -10,7 +10,7 @@ import numpy as np
 from tailwise.core.progress import log
 from tailwise.learners.base import Budget, Candidate, Data, too_late_to_train
 from tailwise.learners.blend_weights import BlendWeights, weigh
-from tailwise.learners.coteaching import CoTeaching, CoTeachingConfig
+from tailwise.learners.coteaching import CoTeaching, CoTeachingConfig, believed_accuracy
 from tailwise.learners.hand_over import hand_over
 from tailwise.learners.network_head import with_discriminant
 from tailwise.learners.probe.heads import Head
@@ -78,6 +78,7 @@ class BlendedLearner:
             head=head,
             added_logits=(own_logits, own.logits(tuned.val)),
             likely_temperature=_likely_temperature(frozen_logits, own_logits, weights),
+            believed_accuracy=believed_accuracy(own_logits[unseen] / weights.network) if CoTeaching in parts else 0,
             held_out=replace(weights.held_out, rows=rows[weights.held_out.rows]),
             features=lambda: frozen,
             predictor=cascade,
