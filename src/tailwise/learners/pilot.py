@@ -19,7 +19,8 @@ from tailwise.stats.bursts import find_bursts
 from tailwise.stats.splits import Split
 from tailwise.stats.strata import stratified_sample
 
-LABELS, POOL = 400, 150  # the pool's images serve to find the labels' bursts
+LABELS, CLASS_LABELS = 400, 8  # in all, or for each class if that is more
+POOL = 150  # images, which serve to find the labels' bursts
 LEAST_TESTED = 30  # labels; with fewer, the larger backbone is the safer guess
 
 
@@ -29,7 +30,8 @@ def small_backbone_suffices(dataset: Dataset, small: Embedding) -> bool:
         fine = np.array([not error for error in errors], bool)
         return rows[fine], features[fine]
 
-    rows, labeled = readable(dataset.labeled, stratified_sample(dataset.labels, LABELS))
+    wanted = max(LABELS, CLASS_LABELS * len(dataset.classes))
+    rows, labeled = readable(dataset.labeled, stratified_sample(dataset.labels, wanted))
     labels = labels_of(dataset).take(rows)
     if len(rows) < LEAST_TESTED or not labels.counts.all():
         return False

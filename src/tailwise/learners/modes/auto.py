@@ -20,7 +20,8 @@ from tailwise.learners.frozen import FrozenLearner
 from tailwise.learners.modes.job import Job, Plan, pretrained_plan, recorded_views
 from tailwise.learners.network_plan import AutoConfig, plan_network
 from tailwise.learners.pilot import small_backbone_suffices
-from tailwise.learners.plan import MANY_CLASSES, SMALLEST_USUAL, Workload, roughly, usable_seconds
+from tailwise.learners.plan import SMALLEST_USUAL, Workload, roughly, usable_seconds
+from tailwise.learners.probe.emphasis import MOST_CLASSES
 from tailwise.learners.small_network import NETWORK_RECIPE, SmallNetwork
 from tailwise.methods.registry import TAILWIND
 from tailwise.methods.tailwind import TailwindConfig
@@ -84,7 +85,7 @@ def _small_if_enough(job: Job, probe: ProbeConfig, workload: Workload, pool: int
     """None where a larger backbone pays, is quick enough, or is the user's to choose."""
     options = job.options
     is_chosen = options.model or options.img_size or options.time_limit or job.earlier
-    if is_chosen or job.device.type != "cpu" or workload.classes >= MANY_CLASSES:
+    if is_chosen or job.device.type != "cpu" or workload.classes > MOST_CLASSES:
         return None
     options, probe = replace(options, model=SMALL, img_size=SMALLEST_USUAL), replace(probe, pool=probe.pool or pool)
     try:
