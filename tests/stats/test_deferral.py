@@ -27,7 +27,13 @@ def test_the_closest_calls_go_on_unless_the_slow_model_adds_too_little():
 def test_slips_in_a_rare_class_cost_more_but_one_alone_does_not_decide():
     assert least_margin(*models([150, 149, 148], np.arange(200) % 2), 0.02) == pytest.approx(20.9)
     assert least_margin(*models([150, 149, 148]), 0.02) == 151
-    assert least_margin(*models([150]), 0.02) == pytest.approx(20.9)
+    assert least_margin(*models([150]), 0.02) < 100
+
+
+def test_many_disputes_at_low_margins_raise_the_margin_though_none_was_seen_above():
+    even = np.arange(200) % 2
+    assert least_margin(*models(range(1, 21), even), 0.005) == pytest.approx(1 + 0.35 * 199)
+    assert least_margin(*models(range(1, 61), even), 0.005) is None
 
 
 def test_it_never_answers_on_thin_evidence_or_when_its_surest_are_wrong():

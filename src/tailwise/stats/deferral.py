@@ -10,7 +10,7 @@ LEAST_IMAGES = 100  # fewer cannot show a loss of a fraction of a point
 FEW_IMAGES, PRIOR_ROUNDS = 10.0, 30  # added to each class's when its share is estimated, and the rounds of that EM
 ONE_IMAGE = 0.5  # of the allowed loss: the most that one image counts for, or a rare class's would set the margin
 LEAST_SENT, OVERTURNED = 0.1, 0.7  # of the images; of the usual margin of what the slow model adds
-LEAST_MARGIN = 0.5  # a closer call always goes on, however well the sample's went
+SENT_PER_DISPUTE = 3.5  # images that go on for each one on which the two models differ
 
 
 def margins(logits: np.ndarray) -> np.ndarray:
@@ -33,12 +33,15 @@ def least_margin(fast: np.ndarray, slow: np.ndarray, allowed_loss: float) -> flo
     regrets = regrets.clip(max=ONE_IMAGE * allowed_loss)
     order = np.argsort(-margins(fast))
     affordable = order[np.cumsum(regrets[order]) <= allowed_loss * (rows + 1) / len(rows)]
-    if not len(affordable):
+    # A sample has few images of the classes that the fast model knows least, and so may show none of its sure mistakes.
+    # How often the two differ at any margin is known far better, and says how far up those mistakes reach.
+    sent = SENT_PER_DISPUTE * np.average(fast.argmax(axis=1) != chances.argmax(axis=1), weights=weights)
+    if sent >= 1 or not len(affordable):
         return None
-    # The sample shares bursts with the training images, and so flatters the fast model. Its closest calls go on
-    # whatever they showed, unless the slow model adds too little to overturn them.
+    # The sample also shares bursts with the training images. Its closest calls go on whatever they showed, unless the
+    # slow model adds too little to overturn them.
     closest = min(np.quantile(margins(fast), LEAST_SENT), OVERTURNED * np.median(margins(slow - fast)))
-    return float(max(margins(fast[affordable]).min(), closest, LEAST_MARGIN))
+    return float(max(margins(fast[affordable]).min(), np.quantile(margins(fast), sent), closest))
 
 
 def imitating_temperature(fast: np.ndarray, slow: np.ndarray) -> float:
