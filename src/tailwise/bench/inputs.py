@@ -1,7 +1,7 @@
 """A split's images as the learners take them: pixels, or a pretrained backbone's cached features."""
 
 from dataclasses import replace
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,7 @@ from tailwise.data.catalog import Catalog
 from tailwise.data.choose import choose_decoding
 from tailwise.data.dataset import Dataset
 from tailwise.data.decoding import EMPTY, Decoding
-from tailwise.encoders.image import scratch_body, scratch_encoder
+from tailwise.encoders.image import scratch_body
 from tailwise.learners.base import Data, Learner
 from tailwise.learners.frozen import FrozenLearner
 from tailwise.learners.on_features import FeatureLearner
@@ -23,7 +23,6 @@ from tailwise.learners.training import Training
 from tailwise.learners.tuned import TunedLearner
 from tailwise.methods.registry import TAILWIND
 from tailwise.sources.embed import Embedder
-from tailwise.sources.pixels import PixelSource
 from tailwise.training.loop import Monitor
 from tailwise.training.trainer import Setup
 
@@ -45,7 +44,7 @@ def _read_for_tuning(dataset: Dataset, embedder: Embedder) -> Data:
     """Features for the head that tuning starts from, but pixels of the test images."""
     pixels = read_pixels(replace(dataset, pool=Catalog()), embedder.encoder.size)
     readable = replace(pixels.images, pool=dataset.pool)
-    data = read_embeddings(_without_test(readable), embedder, np.arange(len(dataset.pool)))
+    data = read_embeddings(readable.without_val(), embedder, np.arange(len(dataset.pool)))
     return replace(data, val=pixels.val, dataset=replace(data.images, val=readable.val, val_labels=readable.val_labels))
 
 
@@ -54,7 +53,7 @@ def learn(
 ) -> Selection:
     """Only Tailwind learns anything from held-out labels, and only its tuned backbone embeds the test images itself."""
     is_tailwind, learners = spec.method == TAILWIND, _learners(spec, config, data, device, monitor)
-    data = data if is_tailwind else replace(data, dataset=_without_test(data.images))
+    data = data if is_tailwind else replace(data, dataset=data.images.without_val())
     return fit_and_select(learners, data, seed=spec.seed, cross_validate=is_tailwind, workdir=folder)
 
 
@@ -70,14 +69,8 @@ def _learners(spec: RunSpec, config: RunConfig, data: Data, device: torch.device
     return [frozen] if spec.method == TAILWIND else [FeatureLearner(training, embedder, config.views)]
 
 
-def _without_test(dataset: Dataset) -> Dataset:
-    return replace(dataset, val=None, val_labels=dataset.val_labels[:0])
-
-
 def scratch_setup(spec: RunSpec, config: RunConfig, data: Data, device: torch.device) -> Setup:
-    """What the `ScratchLearner` trains."""
-    source = PixelSource(data.items, device, config.views)
-    return _training(spec, config).setup(source, data.labels, partial(scratch_encoder, config.model, data.items))
+    return ScratchLearner(_training(spec, config), config.model, config.views, device).setup(data.items, data.labels)
 
 
 def _training(spec: RunSpec, config: RunConfig, monitor: Monitor | None = None) -> Training:

@@ -6,7 +6,7 @@ import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -61,6 +61,9 @@ class Dataset:
             "pool images": f"{len(self.pool):,} ({_digest(content_keys(self.pool))})",
             "validation images": f"{len(val):,} ({_digest(content_keys(val), self.val_labels)})",
         }
+
+    def without_val(self) -> "Dataset":
+        return replace(self, val=None, val_labels=self.val_labels[:0])
 
     def without(self, damaged: Mapping[int, str]) -> "Dataset":
         """Drop rows that failed to decode. `damaged` maps rows of `images` to reasons."""

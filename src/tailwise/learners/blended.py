@@ -97,8 +97,9 @@ class BlendedLearner:
         if teacher.pool_prior is None and not self.training.parts:  # the teacher found nothing of the task in it
             inliers = inliers[:0]
         inliers = inliers[inliers < len(sample)]
+        count = int(np.clip(KEPT_SHARE * len(inliers), LEAST_IMAGES, MOST_KEPT))
         can_spare = len(inliers) * MOST_KEPT_SHARE >= LEAST_IMAGES
-        kept, taught = np.split(inliers, [int(np.clip(KEPT_SHARE * len(inliers), LEAST_IMAGES, MOST_KEPT)) * can_spare])
+        kept, taught = np.split(inliers, [count if can_spare else 0])
         return taught, kept, np.setdiff1d(sample, inliers)
 
     def _fast_model(
@@ -120,8 +121,7 @@ class BlendedLearner:
         return predictor, replace(pixels, items=items, val=val), head
 
     def _weigh(self, data: Data, rows: np.ndarray, teacher: Candidate, budget: Budget) -> BlendWeights | None:
-        without_val = replace(data.images, val=None, val_labels=data.images.val_labels[:0])
-        labels = self._pixels(replace(data.with_pool(rows[:0]), dataset=without_val), rows)
+        labels = self._pixels(replace(data.with_pool(rows[:0]), dataset=data.images.without_val()), rows)
         tested = teacher.held_out.take(np.isin(teacher.held_out.rows, rows))
         tested = replace(tested, rows=np.searchsorted(rows, tested.rows))
         training = replace(self.training, recipe=replace(self.training.recipe, steps=self.trial_steps))

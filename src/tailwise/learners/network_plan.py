@@ -8,7 +8,7 @@ from tailwise.learners.small_network import NETWORK, NETWORK_RECIPE
 
 SIDES = {96: 0, 128: 4000, 160: 8000}  # pixels, and the steps from which they pay more than further steps do
 PASS_FLOPS = 4.2e8  # what training on one image of 96 pixels costs in time, with its share of scoring the pool
-USUAL_SECONDS = 100.0  # 560 steps on two cores, so that a refit from cached embeddings takes under two minutes
+USUAL_SECONDS = 100.0  # 560 steps on two cores, so that a refit from cached embeddings takes about two minutes
 TRIAL_SHARE, MOST_TRIAL_STEPS = 0.25, 600  # of the work; the trials are not resumed, so they stay short
 PASSES_PER_IMAGE, TIMED_PASSES_PER_IMAGE = 100, 400  # more would only be memorised
 MOST_STEPS = 20_000

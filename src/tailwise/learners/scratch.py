@@ -18,9 +18,10 @@ from tailwise.predictors.base import Network
 from tailwise.predictors.network import NetworkPredictor
 from tailwise.sources.pixels import PixelSource
 from tailwise.stats.held_out import HeldOut
-from tailwise.stats.splits import Split
+from tailwise.stats.splits import Labels, Split
 from tailwise.stats.strata import POOL_SAMPLE, fixed_sample
 from tailwise.training.loop import train
+from tailwise.training.trainer import Setup
 
 HURRIED_SAMPLE = 2000  # pool images that the report describes when time is limited
 CLOSING_SHARE = 0.01  # of a time limit, as a long run has more to score
@@ -41,11 +42,8 @@ class ScratchLearner:
         # Pseudo-labels would draw an unknown class into the known ones. Published methods are left as they are.
         if teacher and teacher.inliers is not None and method == "quota":
             items = data.with_pool(teacher.inlier_places(data)).items
-        source = PixelSource(items, self.device, self.augment)
         trainer, history = train(
-            self.training.setup(
-                source, split.labels, partial(self._encoder, items), random_layers=not is_built_in(self.network)
-            ),
+            self.setup(items, split.labels),
             workdir,
             monitor=self.training.monitor_for(data),
             deadline=budget.deadline(self.closing_seconds + CLOSING_SHARE * (budget.seconds or 0)),
@@ -81,10 +79,14 @@ class ScratchLearner:
                 **training_summary(trainer, history),
                 "weights": "the weight average after the last step",
             },
-            previews=source.previews(),
+            previews=cast(PixelSource, trainer.source).previews(),
             trainer=trainer,
         )
         return [candidate]
+
+    def setup(self, items: np.ndarray, labels: Labels) -> Setup:
+        source, encoder = PixelSource(items, self.device, self.augment), partial(self._encoder, items)
+        return self.training.setup(source, labels, encoder, random_layers=not is_built_in(self.network))
 
     def _encoder(self, items: np.ndarray) -> ImageEncoder:
         return scratch_encoder(self.network, items) if isinstance(self.network, str) else self.network.encoder()

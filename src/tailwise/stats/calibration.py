@@ -119,8 +119,10 @@ def calibrate(
     if known_temperature or not len(new_logits):
         return known_temperature or lenders, errors
     lent = _lent_confidence(new_logits, errors.logits)
-    most = lent + MOST_MENDED * lent**2 * (1 - lent)
-    coldest, warmest = (temperature_for(new_logits, confidence) for confidence in (most, lent))
+    warmest = temperature_for(new_logits, lent)
+    if likely_temperature >= warmest:
+        return warmest, errors
+    coldest = temperature_for(new_logits, lent + MOST_MENDED * lent**2 * (1 - lent))
     return float(np.clip(likely_temperature, coldest, warmest)), errors
 
 

@@ -26,22 +26,22 @@ def least_margin(fast: np.ndarray, slow: np.ndarray, allowed_loss: float) -> flo
     if len(fast) < LEAST_IMAGES:
         return None
     chances, rows = softmax(slow), np.arange(len(fast))
-    classes = chances.shape[1]
+    classes, guesses, leads = chances.shape[1], fast.argmax(axis=1), margins(fast)
     prior = likeliest_prior(chances, np.ones(len(fast)), np.full(classes, FEW_IMAGES), PRIOR_ROUNDS)
     weights = 1 / (classes * len(fast) * (chances @ prior))  # what each image would count for among equal classes
-    regrets = (chances.max(axis=1) - chances[rows, fast.argmax(axis=1)]) * weights
+    regrets = (chances.max(axis=1) - chances[rows, guesses]) * weights
     regrets = regrets.clip(max=ONE_IMAGE * allowed_loss)
-    order = np.argsort(-margins(fast))
+    order = np.argsort(-leads)
     affordable = order[np.cumsum(regrets[order]) <= allowed_loss * (rows + 1) / len(rows)]
     # A sample has few images of the classes that the fast model knows least, and so may show none of its sure mistakes.
     # How often the two differ at any margin is known far better, and says how far up those mistakes reach.
-    sent = SENT_PER_DISPUTE * np.average(fast.argmax(axis=1) != chances.argmax(axis=1), weights=weights)
+    sent = SENT_PER_DISPUTE * np.average(guesses != chances.argmax(axis=1), weights=weights)
     if sent >= 1 or not len(affordable):
         return None
     # The sample also shares bursts with the training images. Its closest calls go on whatever they showed, unless the
     # slow model adds too little to overturn them.
-    closest = min(np.quantile(margins(fast), LEAST_SENT), OVERTURNED * np.median(margins(slow - fast)))
-    return float(max(margins(fast[affordable]).min(), np.quantile(margins(fast), sent), closest))
+    closest = min(np.quantile(leads, LEAST_SENT), OVERTURNED * np.median(margins(slow - fast)))
+    return float(max(leads[affordable].min(), np.quantile(leads, sent), closest))
 
 
 def imitating_temperature(fast: np.ndarray, slow: np.ndarray) -> float:
