@@ -8,7 +8,7 @@ from tailwise.bench.paper import published_figure
 from tailwise.core.files import atomic_path
 
 ROOT = Path(__file__).resolve().parents[1]
-RESULTS, PAGE = ROOT / "benchmarks" / "paper_runs.json", ROOT / "docs" / "results.md"
+RESULTS, PAGE = ROOT / "benchmarks" / "paper_runs.json", ROOT / "docs" / "benchmarks.md"
 LIST = (
     ("cifar10-reversed", "acr"),
     ("cifar10-consistent", "acr"),

@@ -9,7 +9,7 @@ python benchmarks/paper_tables.py pack --data FOLDER   # here: images and checkp
 python benchmarks/paper_tables.py --out RETURN         # there, with each parcel in turn
 python benchmarks/paper_tables.py collect RETURN       # here
 
-Results go to benchmarks/paper_runs.json, and from there to the table in docs/results.md.
+Results go to benchmarks/paper_runs.json, and from there to the table in docs/benchmarks.md.
 """
 
 import argparse

@@ -10,7 +10,7 @@ from toy_features import feature_setup
 from tailwise.methods import Batch, Feed, Guess, Part
 from tailwise.training.trainer import Trainer
 
-PAGE = (Path(__file__).parents[2] / "docs" / "methods" / "README.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs" / "methods.md").read_text(encoding="utf-8")
 ROWS = re.findall(r"^\| (`(?:step|batch|guess)\..*?) \| (\[.*?\]) \|", PAGE, re.MULTILINE)
 SHAPES = {value: shape for values, shape in ROWS for value in re.findall(r"`(.*?)`", values)}
 

@@ -74,14 +74,15 @@ def test_conflicts_name_real_parts():
 def test_the_docs_show_the_example_as_it_is():
     source = EXAMPLE.read_text("utf-8")
     assert len(source.splitlines()) < 40
-    assert source in (ROOT / "docs" / "methods" / "README.md").read_text("utf-8")
+    assert source in (ROOT / "docs" / "methods.md").read_text("utf-8")
 
 
-def test_the_docs_name_every_setting_of_the_published_methods():
-    pages = "".join(page.read_text("utf-8") for page in (ROOT / "docs" / "methods").glob("*.md"))
+def test_the_command_explains_every_setting(capsys):
+    """The manual leaves the methods' settings to it."""
+    entries = json.loads(command(capsys, "--json")[1])
     for name, part in registry.registered().items():
-        if re.search(r"\d{4}\)", part.__doc__.split("\n\n")[0]):
-            assert [key for key in vars(part.Config()) if f"`{name}.{key}`" not in pages] == []
+        explained = {setting["key"] for setting in entries[name]["settings"] if setting["meaning"]}
+        assert explained == {f"{name}.{key}" for key in vars(part.Config())}
 
 
 def test_the_example_learns_and_at_no_strength_is_fixmatch():
