@@ -1,9 +1,8 @@
-"""Run the GPU tests, then the GPU benchmarks. It needs no network, no data and no install, only pytest.
+"""Run the GPU tests, then time the paper's step. It needs no network, no data and no install, only pytest.
 
 python benchmarks/gpu.py
 
-The tests fit, interrupt and resume each mode, and compare every method's captured steps with uncaptured ones. The
-benchmarks time the paper's step, every method's step, and embedding.
+The tests fit, interrupt and resume each mode, and compare every method's captured steps with uncaptured ones.
 """
 
 import os
@@ -22,8 +21,6 @@ TEST_FILES = sorted(path for path in ROOT.glob("tests/**/test_*.py") if b"mark.g
 COMMANDS = (
     " ".join([PYTEST, *(path.relative_to(ROOT).as_posix() for path in TEST_FILES)]),
     "benchmarks/step.py --device cuda --seconds 2",
-    "benchmarks/methods.py --device cuda --rounds 1",
-    "benchmarks/embed.py --device cuda --random-weights",
 )
 
 

@@ -3,7 +3,7 @@
     python benchmarks/scale.py --sizes 10000 100000 1000000
 
 The images are generated 8 x 8 files and the network is tiny, so this measures everything but a backbone, whose cost per
-image is constant. learner_scale.py measures the learner. Each figure comes from a process of its own, imports included.
+image is constant. Each figure comes from a process of its own, imports included.
 A million files need 4 GiB in the temporary folder. POSIX only.
 """
 

@@ -1,12 +1,9 @@
 """Kill fit and predict, repeat the command, and compare the result with that of an unbroken run.
 
-    python benchmarks/kills.py --kills 50
-
-Random moments seldom fall inside a save, so each job is also killed just before each of its renames, which is when a
-saved file takes effect. The images are generated and the networks tiny. tests/faults uses the same harness.
+Random moments seldom fall inside a save, so a job can also be killed just before a rename, which is when a
+saved file takes effect. The images are generated and the networks tiny.
 """
 
-import argparse
 import functools
 import gc
 import io
@@ -16,7 +13,6 @@ import signal
 import sys
 import tempfile
 import time
-from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
@@ -186,43 +182,3 @@ def fit_job(root, mode):
 
 def predict_job(root, fit):
     return Job(root, ["predict", fit.whole / "out", root / "pool"], "out")
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--kills", type=int, default=50)
-    parser.add_argument("--seed", type=int, default=0)
-    options = parser.parse_args()
-    rng = np.random.default_rng(options.seed)
-    kills, faults = Counter(), Counter()
-
-    def note(name, kind, fault):
-        if fault is not None:
-            kills[name, kind] += 1
-            faults[name] += bool(fault)
-        if fault:
-            print(f"{name}, {kind}: {fault}", file=sys.stderr)
-        return fault is not None
-
-    with tempfile.TemporaryDirectory() as folder:
-        root = Path(folder)
-        write_images(root, pool=600)
-        tiny_backbone(root)
-        jobs = {f"fit --mode {mode}": fit_job(root, mode) for mode in ("probe", "tune", "scratch")}
-        jobs["predict"] = predict_job(root, jobs["fit --mode probe"])
-        while kills.total() < options.kills:
-            name = list(jobs)[kills.total() % len(jobs)]
-            moment = rng.uniform(0, jobs[name].seconds)
-            if not note(name, "random", jobs[name].kill_after(moment)):
-                jobs[name].seconds = moment  # the job is quicker than when it was timed
-        for name, job in jobs.items():
-            while note(name, "rename", job.kill_at("os.rename", kills[name, "rename"] + 1)):
-                pass
-    print("| Job | Random kills | Kills inside a save | Results that differ |\n|---|---|---|---|")
-    for name in jobs:
-        print(f"| `{name}` | {kills[name, 'random']} | {kills[name, 'rename']} | {faults[name]} |")
-    sys.exit(bool(faults.total()))
-
-
-if __name__ == "__main__":
-    main()
