@@ -170,4 +170,4 @@ def test_the_page_shows_the_results_file():
     results = {"runs": {"cifar10-n500-m4000-r100-reversed acr": row}, "machines": {"A card": {}}}
     page = paper_record.with_table(page, results)
     assert "| `acr`, reversed | 85.0 ± 0.09 | 84.0 | 84.2 | 84.9 | yes, -0.96 | A card, torch 2 |" in page
-    assert (page.count("not run yet"), "has not run on a GPU" in page) == (3, False)
+    assert (page.count("not run yet"), "This command has not run" in page) == (3, False)
