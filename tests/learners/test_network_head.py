@@ -1,7 +1,5 @@
 import numpy as np
-import pytest
 
-from tailwise.learners.coteaching import believed_accuracy
 from tailwise.learners.network_head import with_discriminant
 from tailwise.learners.probe.heads import Head
 from tailwise.stats.splits import Labels
@@ -15,8 +13,3 @@ def test_a_head_that_swallows_a_rare_class_gets_it_back():
     head = with_discriminant(trained, features[:35], Labels.of(classes[:35]))
     before, after = (np.mean(each.logits(features[35:]).argmax(1) == classes[35:]) for each in (trained, head))
     assert before < 0.8 and after > 0.93
-
-
-def test_the_believed_accuracy_undoes_smoothing_and_counts_classes_alike():
-    sure, doubtful = [0.95, 0.05], [0.32, 0.68]  # what smoothing by a tenth makes of 1 and of 0.7
-    assert believed_accuracy(np.log([sure] * 9 + [doubtful])) == pytest.approx(0.85)

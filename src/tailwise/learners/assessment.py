@@ -1,18 +1,21 @@
 """Calibrating the candidate that was kept, and working out all that a fit states about it."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from tailwise.learners.base import Candidate, Data
+from tailwise.learners.outlook import Outlook
 from tailwise.learners.reading import labels_of
 from tailwise.predictors.base import Predictor
 from tailwise.stats.accuracy import Accuracy, measure_accuracy, suspect_labels
 from tailwise.stats.active_sampling import choose_rows, explain_choice
-from tailwise.stats.calibration import calibrate, fit_temperature
+from tailwise.stats.calibration import calibrate, fit_temperature, temperature_for
 from tailwise.stats.held_out import HeldOut
 from tailwise.stats.outliers import OutlierDetector
 from tailwise.stats.prevalence import Counts, ImageSummaries, SetCounter
+from tailwise.stats.splits import Labels
 from tailwise.stats.strata import fixed_sample
 from tailwise.stats.top_classes import TopClasses
 
@@ -56,9 +59,11 @@ def assess(candidate: Candidate) -> Assessment:
     temperature, errors = calibrate(
         candidate.held_out, validation, pool_logits[sample], likely_temperature=candidate.likely_temperature
     )
+    tested, pool, posteriors = validation if len(validation.iid()) else candidate.held_out, None, None
+    if tested.borrowed:
+        temperature = min(temperature, _warmest(candidate.outlook, tested, features.labels, pool_logits[sample]))
     new = features.pool[sample if candidate.encoder_saw_labels else sample[:0]]
     detector = OutlierDetector.fit(features.labeled, features.labels, features.val, new, candidate.foreign_share)
-    tested, pool, posteriors = validation if len(validation.iid()) else candidate.held_out, None, None
     if len(features.pool):
         counter = SetCounter(
             errors, features.labels, None if candidate.encoder_saw_labels else features.labeled, detector
@@ -67,7 +72,7 @@ def assess(candidate: Candidate) -> Assessment:
         posteriors = pool.posteriors if tested.source == "cross-validation" and not pool.counts.shifted else None
     accuracy = measure_accuracy(tested, features.labels, posteriors)
     if accuracy and tested.borrowed:
-        accuracy = replace(accuracy, high=max(accuracy.high, candidate.believed_accuracy))
+        accuracy = candidate.outlook.raised(accuracy)
     if accuracy and pool and pool.counts.shifted and tested.source != "validation":  # unlike images may all go wrong
         accuracy = replace(accuracy, low=accuracy.low * (1 - pool.counts.prevalence.high[-1]))
     return Assessment(
@@ -79,6 +84,13 @@ def assess(candidate: Candidate) -> Assessment:
         suspects=[suspect_labels(each.cooled(fit_temperature(each))) for each in (candidate.held_out, validation)],
         pool=pool,
     )
+
+
+def _warmest(outlook: Outlook, trials: HeldOut, labels: Labels, pool_logits: np.ndarray) -> float:
+    """The temperature at which the model is as sure as it is both stated and vouched to be."""
+    if not outlook.vouched or not (accuracy := measure_accuracy(trials, labels)):
+        return math.inf
+    return temperature_for(pool_logits, min(outlook.vouched, outlook.raised(accuracy).balanced))
 
 
 def _pool(features: Data, logits: np.ndarray, counter: SetCounter) -> PoolAssessment:

@@ -11,6 +11,7 @@ import numpy as np
 
 from tailwise.core import ranks
 from tailwise.data.dataset import Dataset
+from tailwise.learners.outlook import Outlook
 from tailwise.learners.probe.heads import Head
 from tailwise.learners.probe.tailwind import PoolPrior
 from tailwise.predictors.base import Predictor
@@ -89,7 +90,7 @@ class Candidate:
     predictor: Predictor | None = None  # none on a caller's own features
     emphasis: np.ndarray | float = 1.0  # the factor on each feature with which its head was fitted
     likely_temperature: float = math.inf  # where its own logits say more than `held_out` does: see `calibrate`
-    believed_accuracy: float = 0.0  # by its own confidence on new images; it may only raise the interval's top
+    outlook: Outlook = field(default_factory=Outlook)  # where `held_out` is of trials
     uses_pool: bool = False
     requested: bool = False  # asked for by name, and so kept even where another is better
     encoder_saw_labels: bool = False

@@ -36,6 +36,7 @@ class BlendWeights:
     held_out: HeldOut  # the blend's
     last_trial: Trainer
     recalls: tuple[float, float]  # of the frozen head and of the trials
+    unlearned: float  # the last trial's balanced error on the labels that it trained on
 
     @property
     def network(self) -> float:
@@ -61,7 +62,9 @@ def weigh(
         held = split.folds[frozen.rows] == fold
         seen = rows[stratified_sample(labels.classes[rows], SAMPLE)]
         features = network.encode(trainer.state.average.encoder, pixels[np.r_[seen, frozen.rows[held]]])
-        head = with_discriminant(Head.of(trainer.final_head()), features[: len(seen)], labels.take(seen))
+        trained = Head.of(trainer.final_head())
+        learned = HeldOut(trained.logits(features[: len(seen)]), labels.take(seen), seen, "trial")
+        head = with_discriminant(trained, features[: len(seen)], learned.labels)
         own.logits[held] = head.logits(features[len(seen) :])
         done_so_far = split.folds[frozen.rows] <= fold
         frozen_recall, recall = _recall(frozen.take(done_so_far)), _recall(own.take(done_so_far))
@@ -83,7 +86,8 @@ def weigh(
     effort = LEAST_EFFORT ** float(says[1] / says.sum())
     held_out = replace(frozen, logits=blend(logits).numpy(), source="trial", effort=effort)
     frozen_weight, weight = blend.weights.tolist()
-    return BlendWeights(frozen_weight, weight, blend.offset.numpy(), held_out, trainer, (frozen_recall, recall))
+    recalls, unlearned = (frozen_recall, recall), 1 - _recall(learned)
+    return BlendWeights(frozen_weight, weight, blend.offset.numpy(), held_out, trainer, recalls, unlearned)
 
 
 def _recall(held_out: HeldOut) -> float:

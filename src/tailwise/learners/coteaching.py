@@ -111,15 +111,6 @@ def leaning_posteriors(logits: np.ndarray) -> np.ndarray:
     return softmax(logits, prior**TAU)
 
 
-def believed_accuracy(logits: np.ndarray) -> float:
-    """The network's mean confidence over the classes that it guesses, without what smoothing took from it."""
-    if not len(logits):
-        return 0.0
-    guesses, confidences = logits.argmax(axis=1), softmax(logits).max(axis=1)
-    smoothed = np.average(confidences, weights=1 / np.bincount(guesses)[guesses])
-    return min(float(smoothed - SMOOTHING / logits.shape[1]) / (1 - SMOOTHING), 1.0)
-
-
 def _coordinates(features: np.ndarray, classes: int) -> Tensor:
     whitening = Whitening.fit(features[fixed_sample(len(features), SAMPLE)], classes, WHITENING)
     return F.normalize(whitening(features)[:, :-1])
