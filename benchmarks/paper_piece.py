@@ -18,9 +18,11 @@ from tailwise.training.streamed import seconds_per_turn
 BRIEF_TESTS = ("tests/training/test_gpu.py", "tests/augment/test_views.py")
 TEST_SECONDS = 120
 LEAST_GAIN = 1.1  # of two streams. Less is not worth the wait for the first result, nor a second checkpoint to carry
-TRAINING_SHARE = 0.8  # of the time on a machine, as a guess; the rest is transfers, starting and compiling
+TRAINING_SHARE = 0.9  # of the time that is left; the rest is transfers, restarts and evaluations
+FINISHING_SECONDS = 15  # to score and save a run
 STARTING_SHARE = 0.2  # of a piece. With less left, a run would spend it on compiling
 REPORT_SECONDS = 60
+REVIEW_SECONDS = 2  # between checks that there is still time for two runs
 
 
 def passes_tests(selection):
@@ -32,9 +34,10 @@ def passes_tests(selection):
 
 
 def worth_two_streams(timing, steps_left, seconds_left):
-    """Both runs must also end in the time that there is, as one finished run is worth more than two halves."""
+    """The first run must still be able to end alone, as one finished run is worth more than two halves."""
     is_faster = timing["apart"] >= LEAST_GAIN * timing["together"]
-    return is_faster and steps_left * timing["together"] <= TRAINING_SHARE * seconds_left
+    seconds_alone = steps_left * timing["apart"] / 2
+    return is_faster and seconds_alone + FINISHING_SECONDS <= TRAINING_SHARE * seconds_left
 
 
 class Piece:
@@ -61,7 +64,7 @@ class Piece:
         specs = list(specs)
         with held_signals() as signals:
             while specs and not signals and time.monotonic() < self.last_start:
-                for spec in self._train_until_one_ends(specs[: 1 + self._tries_two(specs[:2])], signals):
+                for spec in self._train_until_one_ends(specs[: 1 + self._tries_two(specs[0])], signals):
                     outcome = self.runner.run(spec)
                     if outcome.status != "done":
                         raise TrainingError(f"{spec}: {outcome.detail}")
@@ -69,32 +72,37 @@ class Piece:
                     specs.remove(spec)
                 gc.collect()  # now, as a graph that is freed while another is being captured spoils the capture
 
-    def _tries_two(self, pair):
+    def _tries_two(self, first):
+        steps_left = self.runner.config(first).recipe.steps - progress(self.work.runs / first.path)[1]
+        return self._keeps_two(steps_left)
+
+    def _keeps_two(self, steps_left):
         if self.streams != "auto":
             return self.streams == "2"
-        if not self.notes.get("two_streams_work", True) or "timing" not in self.notes:
-            return self.notes.get("two_streams_work", True)
-        steps_left = (self.runner.config(spec).recipe.steps - progress(self.work.runs / spec.path)[1] for spec in pair)
-        return worth_two_streams(self.notes["timing"], max(steps_left), self.budget_end - time.monotonic())
+        notes = self.notes
+        if not notes.get("two_streams_work", True) or "timing" not in notes:
+            return notes.get("two_streams_work", True)
+        return worth_two_streams(notes["timing"], steps_left, self.budget_end - time.monotonic())
 
     def _train_until_one_ends(self, specs, signals):
         """Returns the runs that have taken their last step."""
         with ExitStack() as folders:
             runs = [folders.enter_context(self.runner.stepwise(spec)) for spec in specs]
-            going = runs
+            going = list(runs)
             if len(runs) > 1 and "timing" not in self.notes:
                 self._time(runs)
-                if not self._tries_two(specs):
-                    going = runs[:1]
-                    runs[1].pause()
-            print(f"Training {' and '.join(map(str, specs[: len(going)]))}.")
-            report_at = time.monotonic() + REPORT_SECONDS
-            while all(run.steps_left for run in going) and not signals and time.monotonic() < self.deadline:
-                for run in going:
-                    run.step()
-                if time.monotonic() > report_at:
+            print(f"Training {' and '.join(map(str, specs))}.")
+            report_at = review_at = time.monotonic()
+            while all(run.steps_left for run in going) and not signals and (now := time.monotonic()) < self.deadline:
+                if now >= review_at:
+                    review_at += REVIEW_SECONDS
+                    if len(going) > 1 and not self._keeps_two(going[0].steps_left):
+                        going.pop().pause()
+                if now >= report_at:
                     report_at += REPORT_SECONDS
                     print(f"At step {' and '.join(f'{run.trainer.steps_done:,}' for run in going)}.")
+                for run in going:
+                    run.step()
             for run in going:
                 run.pause()
             return [spec for spec, run in zip(specs, runs, strict=True) if not run.steps_left]

@@ -43,7 +43,7 @@ def parse(arguments):
     )
     parser.add_argument("--out", type=Path, help="a folder for what goes back, in files of 14 MiB at most")
     parser.add_argument("--time-limit", default="9m", help="of this piece; saving takes some seconds more")
-    parser.add_argument("--budget", help="the GPU time that is left, such as 25m; two runs go at once only if both fit")
+    parser.add_argument("--budget", help="the GPU time that is left, such as 25m; the first run is made to end in it")
     parser.add_argument("--streams", choices=("auto", "1", "2"), default="auto", help="runs at once, or in a pack")
     parser.add_argument("--device", choices=("cuda", "cpu"), default="cuda")
     parser.add_argument("--skip-tests", action="store_true")
