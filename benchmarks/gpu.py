@@ -15,7 +15,8 @@ from pathlib import Path
 import torch
 
 ROOT = Path(__file__).resolve().parents[1]
-PYTEST = "-m pytest -q -m gpu --tb=short --show-capture=no --disable-warnings"
+# The project's own `addopts` need pytest-xdist.
+PYTEST = "-m pytest -q -m gpu -o addopts=--import-mode=importlib --tb=short --show-capture=no --disable-warnings"
 # Only these are collected, as the others import packages that a GPU machine may lack.
 TEST_FILES = sorted(path for path in ROOT.glob("tests/**/test_*.py") if b"mark.gpu" in path.read_bytes())
 COMMANDS = (

@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import gpu
 import numpy as np
 import paper_piece
 import paper_record
@@ -136,6 +137,10 @@ def test_failed_tests_stop_it_unless_only_two_streams_fail(command, short_pieces
         command("one", "--data", data)
     monkeypatch.setattr(paper_piece, "passes_tests", lambda selection: "not two_streams" in selection)
     assert steps(command("one", "--data", data))[:2] == [(False, 15), (False, 0)]
+
+
+def test_the_gpu_tests_start_without_plugins():
+    assert gpu.run_python([*gpu.PYTEST.split(), "--collect-only", *paper_piece.BRIEF_TESTS]) == 0
 
 
 def test_a_return_that_is_cut_or_damaged_changes_nothing(command, short_pieces, data, tmp_path, monkeypatch):
