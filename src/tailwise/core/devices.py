@@ -14,6 +14,7 @@ GPU_FLOPS = {"cuda": 8e12, "mps": 1.2e12}  # of a laptop's, guessed from data sh
 # Of one core, in floating point and in int8: with no instructions for bfloat16 or int8, with ones that take two passes
 # over a 512-bit register, and with ones that take one. Measured on AMD's Zen 3, Zen 4 and Zen 5.
 CORE_FLOPS, CORE_INT8_OPS = (70e9, 110e9, 150e9), (135e9, 210e9, 370e9)
+FIRST_AVX512_INT8 = 0.6  # of those, on the slowly clocked Xeons of 2017 to 2020. Measured on Skylake
 CORE_SCALING = 0.85  # further cores share the memory and the cooling
 
 
@@ -64,10 +65,13 @@ def nominal_flops(device: torch.device, *, int8: bool = False, float32: bool = F
     if device.type != "cpu":
         return GPU_FLOPS[device.type]
     is_fast = torch.cpu._is_vnni_supported() if int8 else compute_dtype(device) == torch.bfloat16 and not float32
+    has = torch.cpu.get_capabilities().get
     # No flag says how wide the units are, but these came with the wide ones.
-    is_wide = any(torch.cpu.get_capabilities().get(name) for name in ("avx512_vp2intersect", "amx_tile"))
-    speeds = CORE_INT8_OPS if int8 else CORE_FLOPS
-    return speeds[is_fast * (1 + is_wide)] * torch.get_num_threads() ** CORE_SCALING
+    is_wide = bool(has("avx512_vp2intersect") or has("amx_tile"))
+    speed = (CORE_INT8_OPS if int8 else CORE_FLOPS)[is_fast * (1 + is_wide)]
+    if int8 and has("avx512_f") and not has("avx512_vbmi"):
+        speed *= FIRST_AVX512_INT8
+    return speed * torch.get_num_threads() ** CORE_SCALING
 
 
 @torch.no_grad()
