@@ -3,8 +3,7 @@
     python benchmarks/auto_fit.py results.jsonl --sets signs fish --seeds 20 21    # goes on where it stopped
 
 The arms are the default; the same without the pool for the same work; `--time-limit 1h`; `--mode probe`; a plain timm
-script that gets the default's time; and with `--released SRC` the default of another checkout. `--small` holds the
-backbone at DINOv2 small and 168 pixels, and the work at what two cores are given, so that one core is enough.
+script that gets the default's time; and with `--released SRC` the default of another checkout.
 """
 
 import argparse
@@ -21,40 +20,43 @@ import pandas
 from field import count_scores
 from field_tasks import SETS, write_task
 
-from tailwise.encoders.pretrained import SMALL
-
-SMALL_OPTIONS, SMALL_STEPS = ["--model", SMALL, "--img-size", "168", "--set", "probe.pool=3000"], 560
 KEYS = ["set", "seed", "arm"]
 
 
-def python(*arguments: object, source: Path | None = None) -> str:
+def python(*arguments: object, source: Path | None = None) -> tuple[str, float]:
+    """What it prints, and its peak memory in GiB."""
     environment = os.environ | ({"PYTHONPATH": str(source)} if source else {})
-    done = subprocess.run([sys.executable, *map(str, arguments)], env=environment, capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(done.stderr)
-    return done.stdout
+    with tempfile.TemporaryFile("w+") as errors:
+        command = [sys.executable, *map(str, arguments)]
+        process = subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=errors, text=True)
+        printed = process.stdout.read()
+        _, failed, usage = os.wait4(process.pid, 0)
+        if failed:
+            errors.seek(0)
+            sys.exit(errors.read())
+    return printed, usage.ru_maxrss / 2 ** (30 if sys.platform == "darwin" else 20)
 
 
 def measure(arm: str, task: Path, truth: pandas.Series, default: dict, args: argparse.Namespace) -> dict[str, float]:
     """`default` is the row of the first arm."""
     if arm == "timm":
-        return {"accuracy": float(python(Path(__file__).with_name("timm_script.py"), task, default["seconds"]))}
+        return {"accuracy": float(python(Path(__file__).with_name("timm_script.py"), task, default["seconds"])[0])}
     run, source = task / arm, args.released if arm == "released" else None
 
     def tailwise(*arguments: object) -> str:
-        return python("-m", "tailwise", *arguments, source=source)
+        return python("-m", "tailwise", *arguments, source=source)[0]
 
     pool = ["--unlabeled", task / "pool"]
     options = {
-        "default": [*pool, *["--steps", SMALL_STEPS] * args.small],
+        "default": pool,
         "no pool": ["--steps", default.get("steps")],
         "hour": [*pool, "--time-limit", "1h"],
         "probe": [*pool, "--mode", "probe"],
         "released": pool,
     }[arm]
     start = time.monotonic()
-    tailwise("fit", task / "labeled", "--out", run, *options, *SMALL_OPTIONS * args.small)
-    row = {"seconds": time.monotonic() - start}
+    _, memory = python("-m", "tailwise", "fit", task / "labeled", "--out", run, *options, source=source)
+    row = {"seconds": time.monotonic() - start, "memory": memory}
     row["accuracy"] = json.loads(tailwise("eval", run, task / "test", "--json"))["balanced_accuracy"]
     record = json.loads((run / "run.json").read_text())
     row["backbone"] = f"{record['plan']['model'].split('_')[1]} {record['plan']['img_size']}"
@@ -83,7 +85,6 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, nargs="+", default=[20])
     parser.add_argument("--arms", nargs="*", default=["no pool", "probe", "timm"], help="beside the default")
     parser.add_argument("--released", type=Path)
-    parser.add_argument("--small", action="store_true")
     parser.add_argument("--counts", action="store_true", help="also count the pool, which embeds the rest of it")
     parser.add_argument("--keep", type=Path, help="a folder for the default's runs, for cascade_speed.py")
     args = parser.parse_args()
