@@ -6,6 +6,7 @@ Each timing has an empty cache and an open model. The photos are the first run's
 """
 
 import argparse
+import io
 import logging
 import os
 import statistics
@@ -26,7 +27,8 @@ from tailwise.encoders.backbones import load_pretrained
 from tailwise.encoders.pretrained import SMALL
 from tailwise.sources.embed import Embedder
 
-BASELINE_IMAGES, PHOTOS = 300, 120
+BASELINE_IMAGES, PHOTOS = 300, 60
+COPIES = 10  # of each photo, as in a small set most images would go on to the backbone as its sample
 
 
 def speed(work: Callable[[], object], images: int) -> float:
@@ -49,10 +51,13 @@ def backbone_speed(run: Path, files: list[Path]) -> float:
 
 def time_photos(run: Path, files: list[Path], folder: Path) -> None:
     grain = np.random.default_rng(0).integers(-8, 8, (3000, 4000, 1), np.int16)
-    photos = [folder / f"{number}.jpg" for number in range(len(files))]
-    for file, photo in zip(files, photos, strict=True):
+    photos = []
+    for file in files:
         pixels = np.array(Image.open(file).convert("RGB").resize((4000, 3000), Image.Resampling.BILINEAR))
-        Image.fromarray((pixels + grain).clip(0, 255).astype(np.uint8)).save(photo, quality=90)
+        Image.fromarray((pixels + grain).clip(0, 255).astype(np.uint8)).save(photo := io.BytesIO(), "JPEG", quality=90)
+        for copy in range(COPIES):  # a byte after the picture's end keeps the cache from knowing it
+            photos.append(folder / f"{len(photos)}.jpg")
+            photos[-1].write_bytes(photo.getvalue() + bytes([copy]))
     decoding = speed(lambda: list(decode_batches(list_images(photos), 168, 16)), len(photos))
     model = tailwise.load(run, "cpu")
     predicting = speed(lambda: model.predict(photos), len(photos))

@@ -202,7 +202,7 @@ def test_runs_are_spread_over_the_gpus_present(monkeypatch):
         ([], {"method": "acr+abc"}, "cannot be combined"),
         ([], {"cell": "colours-n30-m20-r4"}, "has 32 images, but this split needs 30 labeled and 20"),
         (["--set", "acr.tua=1"], {}, "Did you mean acr.tau"),
-        ([], {"method": "tailwind"}, "needs --mode probe"),
+        ([], {"method": "tailwind"}, "as in --mode probe"),
         (["--model", "vgg"], {}, "Unknown network"),
         (["--recipe", "mine"], {}, "--recipe must be"),
     ],

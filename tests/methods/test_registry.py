@@ -58,7 +58,7 @@ def test_an_ablation_is_never_silently_dropped():
         ("daso+simpro", "simpro cannot be combined with daso"),
         ("supervised+daso", "supervised cannot be combined with daso"),
         ("fixmatch+dazo", "Unknown method 'dazo'.* daso"),
-        ("tailwind+la", "tailwind needs --mode probe or tune, and cannot be combined"),
+        ("tailwind+la", "tailwind needs a backbone, .* and cannot be combined"),
         ("fixmatch+", "Unknown method ''"),
     ],
 )

@@ -13,7 +13,7 @@ from tailwise.data.catalog import Catalog
 from tailwise.data.splits import draw, long_tail
 
 METHODS = {"labels only": "la", "FixMatch": "fixmatch", "ACR": "acr", "quota": "quota"}
-KEPT = "ACR"
+BASELINE, KEPT = "labels only", "quota"  # the second is the default from scratch
 STEPS = 400
 TEST_IMAGES = 50  # of each digit
 SETTINGS = {"trial.share": 0, "augment.flip": False, "train.labeled_batch": 32, "train.pool_batch": 64}

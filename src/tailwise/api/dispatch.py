@@ -73,6 +73,8 @@ def run_fit(
             decoding = Decoding.from_json(earlier.get("decoding", PER_IMAGE.to_json()))
         else:
             decoding = choose_decoding(Catalog.concat([dataset.labeled, dataset.pool]), options.channels)
+        if "acr.tau" in (stored := folder.record.get("settings", {})):  # 0.1.0 had only the published ACR
+            settings.given.setdefault("acr.paced", stored.get("acr.paced", False))
         plan = PLANNERS[options.mode](
             Job(replace(dataset, decoding=decoding), options, settings, chosen_device, earlier)
         )

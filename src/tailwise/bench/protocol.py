@@ -136,7 +136,7 @@ class RunSpec:
         return RunConfig(
             recipe_name=named.name if self.takes_steps else "its own solver",
             model=protocol.model or named.network,
-            parts=configure(self.combination, settings, pretrained=mode != "scratch"),
+            parts=configure(self.combination, settings, pretrained=mode != "scratch", fast=protocol.recipe == "fast"),
             recipe=settings.apply("train", Recipe()),
             views=settings.apply("noise", NoiseConfig())
             if mode == "probe"

@@ -18,7 +18,7 @@ LAST = 20  # evaluations
 RULES = {"final": "final", "last20": "mean of the last 20", "best": "best on test (optimistic)"}
 ALL_RULES = RULES | {"median20": "median of the last 20"}  # the last would make the listing too wide
 METRIC_NAMES = {"top1": "top-1", "recall": "mean recall"}
-EARLIER_SETTINGS = {"augment.padding": "reflect"}  # of the runs from before there was a choice
+EARLIER_SETTINGS = {"augment.padding": "reflect", "acr.paced": False}  # of the runs from before there was a choice
 HEADS = {
     "final": "each method's final head",
     "standard": "the standard head",

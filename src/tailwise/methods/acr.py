@@ -24,6 +24,7 @@ class ACR(Part):
         momentum: float = setting(0.99, 0, 1, help="of the estimate of the pool's mix")
         warmup: int = setting(3000, 0, help="steps before the estimate moves; at most 30% of the run")
         refresh_every: int = setting(500, 1, help="at most 2% of the run")
+        paced: bool = setting(False, help="τ follows how far the labels are memorised; true in the fast recipe")
         # Table 5's ablations. The sixth is train.labeled_in_pool.
         mask_principle: bool = setting(True, help="either guess's confidence keeps an image, Eq. 8")
         adaptive: bool = setting(True, help="off: τ(t) stays where it starts")
@@ -36,6 +37,7 @@ class ACR(Part):
     final_head = True
     # τ = 2 suits a network that has memorised its labels. A head on pretrained features has not, and collapses.
     pretrained_defaults: ClassVar[dict[str, Any]] = {"tau": 1.0, "target_tau": 1.0}
+    fast_defaults: ClassVar[dict[str, Any]] = {"paced": True}
 
     def __init__(self, config: Config, task: Task) -> None:
         super().__init__(config, task)

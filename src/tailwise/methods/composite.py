@@ -10,24 +10,28 @@ from torch import Tensor, nn
 from tailwise.core.errors import UserError
 from tailwise.core.records import Batch, Guess, Stage, Step, Task
 from tailwise.core.settings import Settings
+from tailwise.methods.acr import ACR
 from tailwise.methods.blocks.heads import linear_head
+from tailwise.methods.paced_acr import PacedACR
 from tailwise.methods.part import Part
 from tailwise.methods.registry import implied_settings, resolve
 
 Parts = dict[type[Part], Any]  # each part with its Config
 
 
-def configure(method: str, settings: Settings | None = None, *, pretrained: bool = False) -> Parts:
+def configure(method: str, settings: Settings | None = None, *, pretrained: bool = False, fast: bool = False) -> Parts:
     """The parts of a named method, with the user's overrides. Call it before the `train` settings are applied."""
     settings = settings or Settings()
     for key, value in implied_settings(method).items():
         if settings.resolved.get(key, value) != value:
             raise UserError(f"{method!r} needs --set {key}={value}.")
         settings.given[key] = str(value)
-    return {
-        part: settings.apply(part.name, replace(part.Config(), **(part.pretrained_defaults if pretrained else {})))
-        for part in resolve(method)
-    }
+    parts: Parts = {}
+    for part in resolve(method):
+        defaults = part.pretrained_defaults if pretrained else part.fast_defaults if fast else {}
+        config: Any = settings.apply(part.name, replace(part.Config(), **defaults))
+        parts[PacedACR if part is ACR and config.paced else part] = config
+    return parts
 
 
 class Method(nn.Module):

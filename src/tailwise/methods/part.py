@@ -58,6 +58,7 @@ class Part(nn.Module):
     final_head: ClassVar[bool] = False  # `predict` uses a head of its own; a method has one such part at most
     dispensable_losses: ClassVar[tuple[str, ...]] = ()  # on features alone: the part also runs on cached ones without
     pretrained_defaults: ClassVar[dict[str, Any]] = {}  # Config values for a pretrained encoder
+    fast_defaults: ClassVar[dict[str, Any]] = {}  # and for the fast recipe
 
     feeds: tuple[Feed, ...] = ()  # images beyond the labeled, weak and strong ones
     refresh_every = 0

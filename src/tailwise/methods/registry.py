@@ -77,7 +77,9 @@ def resolve(method: str) -> list[type[Part]]:
     wanted = [(name, name) for name in names if name != SUPERVISED]
     for name, origin in wanted:
         if name == TAILWIND:
-            raise UserError(f"{TAILWIND} needs --mode probe or tune, and cannot be combined with other methods.")
+            raise UserError(
+                f"{TAILWIND} needs a backbone, as in --mode probe, and cannot be combined with other methods."
+            )
         if name not in known:
             others = ", ".join([SUPERVISED, *sorted(known)])
             raise UserError(f"Unknown method {name!r}. Use {TAILWIND}, or join any of these with +: {others}.")

@@ -7,7 +7,7 @@ from tailwise.core.settings import setting
 
 @dataclass(frozen=True, kw_only=True)
 class TailwindConfig:
-    """tailwise's own, and the default in probe and tune modes. It needs a pretrained backbone."""
+    """tailwise's own, and the default in every mode but scratch. It needs a pretrained backbone."""
 
     rounds: int = setting(2, 1, 20, help="of pseudo-labeling and refitting the discriminant")
     power: float = setting(3.0, 1, help="a pseudo-label weighs its probability to this power")

@@ -13,12 +13,12 @@ from tailwise.core.files import require_paths
 
 
 def demo(
-    out: Annotated[Path | None, Option(metavar="RUN", help="Keep the ACR run and its report in this folder.")] = None,
+    out: Annotated[Path | None, Option(metavar="RUN", help="Keep the last run and its report in this folder.")] = None,
     seed: Annotated[int, Option(min=0, help="Of the split and of training.")] = 0,
     device: Device = "auto",
 ) -> None:
     """Run a whole job on built-in data, with no download."""
-    from tailwise.api.demo import run_demo
+    from tailwise.api.demo import BASELINE, KEPT, run_demo
 
     result = run_demo(out, seed=seed, device=device)
     rows: dict[str, Sequence[object]] = {
@@ -33,8 +33,10 @@ def demo(
     print("Handwritten digits, trained from scratch: recall on held-out images\n")
     for name, cells in rows.items():
         print(f"{name:<15}" + "".join(f"{cell:>5}" for cell in cells[:10]) + "".join(f"   {c}" for c in cells[10:]))
+    gain = result.scores[KEPT]["balanced_accuracy"] - result.scores[BASELINE]["balanced_accuracy"]
+    print(f"\nWith {KEPT}, the default from scratch, the pool changes the accuracy by {100 * gain:+.1f} points.")
     if out:
-        print(f"\nThe ACR model is in {out}. Open {out / 'report.html'}.")
+        print(f"That model is in {out}. Open {out / 'report.html'}.")
 
 
 def fit(

@@ -54,9 +54,10 @@ class Job:
         return self.settings.apply("augment", defaults)
 
     def training(
-        self, method: str, recipe: Recipe, *, pretrained: bool, engine: EngineConfig | None = None
+        self, method: str, recipe: Recipe, *, pretrained: bool, fast: bool = False, engine: EngineConfig | None = None
     ) -> Training:
-        parts = {} if pretrained and method == TAILWIND else configure(method, self.settings, pretrained=pretrained)
+        has_parts = not (pretrained and method == TAILWIND)
+        parts = configure(method, self.settings, pretrained=pretrained, fast=fast) if has_parts else {}
         if not len(self.dataset.pool) and any(part.uses_pool for part in parts):
             raise UserError(f"{method} learns from unlabeled images. Add --unlabeled, or leave --method out.")
         return Training(

@@ -26,7 +26,7 @@ STEP_PASSES = 6  # forward passes that an image costs a small network in a step:
 
 def plan_scratch(job: Job) -> Plan:
     options, dataset, size = job.options, job.dataset, job.options.img_size or SCRATCH_SIZE
-    # ACR's strong adjustment needs its own recipe's slow start: under the fast one it can collapse.
+    # Whoever names ACR and no recipe gets the paper's.
     name = options.recipe or ("paper" if "acr" in (part.name for part in resolve(options.method or "la")) else "fast")
     preset, steps = PRESETS[name], PAPER_STEPS
     if name == "fast" and not options.time_limit:  # about 120 passes over the images; many more gain nothing
@@ -35,7 +35,8 @@ def plan_scratch(job: Job) -> Plan:
     method = options.method or (preset.method if len(dataset.pool) else "la")
     network = options.model or (job.earlier or {}).get("network")
     changes = ANY_NETWORK if name == "fast" and network and not is_built_in(network) else {}
-    training = job.training(method, replace(preset.recipe_for(options.model), steps=steps, **changes), pretrained=False)
+    recipe = replace(preset.recipe_for(options.model), steps=steps, **changes)
+    training = job.training(method, recipe, pretrained=False, fast=name == "fast")
     augment, share = job.augment(preset.augment, published=name == "paper"), job.trial_share()
     job.settings.reject_unused()
 

@@ -1,0 +1,93 @@
+"""ACR for runs far shorter than its paper's, which `acr.paced` turns on."""
+
+from dataclasses import replace
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from tailwise.core.records import Batch, Guess, Stage, Step, Task
+from tailwise.methods.acr import ACR
+from tailwise.methods.blocks.losses import consistency
+from tailwise.methods.part import Run
+from tailwise.stats.priors import anchored_prior, histogram, normalise
+from tailwise.stats.strata import fixed_sample, stratified_sample
+
+LABELS_ONLY = 0.4  # of the steps. Earlier pseudo-labels would lock the estimate of the mix on their own bias
+SAMPLE = 3000  # of the labels and of the pool, to measure on
+MEMORY_POWER = 4  # a network's bias on new images grows only as it comes close to knowing its labels by heart
+LENIENCY = 0.95 / 0.8  # a young network is seldom as sure as FixMatch's threshold asks
+GAIN = 0.05  # of the offset: how far a step moves a class that has twice its share of the pseudo-labels
+
+
+class PacedACR(ACR):
+    """The same heads and losses, with strengths that are measured instead of fixed.
+
+    After a start on the labels alone, each τ goes from 1 towards its setting, as far as the labels are memorised. The
+    pool's mix is estimated then, once. In place of τ(t), an offset for each class holds the pseudo-labels to that mix.
+    """
+
+    uses_pool = False  # so that the first stage goes without it; FixMatch brings it to the second
+
+    def __init__(self, config: ACR.Config, task: Task) -> None:
+        super().__init__(config, task)
+        self.refresh_every = 0
+        self.memorised = nn.Buffer(torch.zeros(()))
+        self.offset = nn.Buffer(torch.zeros(task.num_classes))
+
+    def plan(self, stages: list[Stage]) -> list[Stage]:
+        *earlier, main = stages
+        steps = int(LABELS_ONLY * main.steps)
+        start = replace(main, name="labels only", steps=steps, parts=(self.name,), span=(0.0, LABELS_ONLY))
+        return [*earlier, start, replace(main, steps=main.steps - steps, span=(LABELS_ONLY, 1.0))]
+
+    def enter(self, run: Run) -> None:
+        if run.stage.name != "main":
+            return
+        self.memorised.copy_(self._probability_of_labels(run) ** MEMORY_POWER)
+        bias = (self._paced(self.config.target_tau) - 1) * self.log_prior
+        if self.config.adaptive:
+            pool = torch.from_numpy(self.task.num_labeled + fixed_sample(len(self.task.unlabeled_rows), SAMPLE))
+            likelihoods = (self.head(run.features(pool)) - bias).softmax(1)
+            self.estimate.copy_(anchored_prior(likelihoods.cpu(), self.task.counts))
+        self.offset.copy_(self.estimate.log() - self.log_prior - bias)
+
+    def _probability_of_labels(self, run: Run) -> Tensor:
+        """The balanced head's, as a mean over the classes."""
+        rows = torch.from_numpy(stratified_sample(run.labels.numpy(), SAMPLE))
+        labels, classes = run.labels[rows], self.task.num_classes
+        right = self.head(run.features(rows)).softmax(1).cpu().gather(1, labels[:, None])[:, 0]
+        return (histogram(labels, right, classes) / labels.bincount(minlength=classes).clamp_min(1)).mean()
+
+    def _paced(self, tau: float) -> Tensor:
+        return min(tau, 1) + max(tau - 1, 0) * self.memorised
+
+    def refine(self, guess: Guess, batch: Batch) -> Guess:
+        return self._masked(guess.shifted(self.offset), guess)
+
+    def _masked(self, guess: Guess, other: Guess) -> Guess:
+        guess = guess.or_confident(other) if self.config.mask_principle else guess
+        return Guess(guess.log_probs, LENIENCY * guess.confidence)
+
+    def losses(self, step: Step) -> dict[str, Tensor]:
+        config = self.config
+        logits = (step.features if config.balanced_gradients else step.features.map(Tensor.detach)).map(self.head)
+        labeled = logits.labeled + config.balanced_softmax * self._paced(config.tau) * self.log_prior
+        terms = {"balanced_labeled": F.cross_entropy(labeled, step.labels)}
+        if len(step.batch.pool_rows):
+            target = Guess.of(step.logits.weak).shifted(
+                config.adjust_balanced_targets * (self.offset - self.estimate.log())
+            )
+            target = self._masked(target, Guess.of(logits.weak))
+            terms["balanced_consistency"] = consistency(logits.strong, target, self.task.threshold)
+        return terms
+
+    def observe(self, step: Step) -> None:
+        if self.config.adaptive:
+            guess, classes = step.guess, self.task.num_classes
+            kept = (guess.confidence >= self.task.threshold) & (step.batch.pool_rows >= self.task.num_labeled)
+            shortfall = self.estimate - normalise(histogram(guess.labels, kept, classes))
+            self.offset.add_(GAIN * kept.any() * shortfall / (self.estimate + 0.3 / classes))
+
+    def report(self) -> dict[str, Tensor]:
+        return super().report() | {"tau": self._paced(self.config.tau), "offset": self.offset}

@@ -1,0 +1,65 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from toy import colours, toy_setup
+from toy_features import feature_setup
+
+from tailwise.bench.cells import parse_cell
+from tailwise.bench.protocol import RunSpec, make_protocol
+from tailwise.core.settings import Settings
+from tailwise.methods.acr import ACR
+from tailwise.methods.composite import configure
+from tailwise.methods.paced_acr import PacedACR
+from tailwise.training.loop import train
+from tailwise.training.trainer import Trainer
+
+PACED = {"acr.paced": True, "acr.tau": 2, "acr.target_tau": 2}
+
+
+def trained(settings=None, **options):
+    trainer, history = train(feature_setup("acr", PACED | (settings or {}), **{"steps": 200} | options))
+    return trainer, trainer.method.parts["acr"], history
+
+
+@pytest.mark.parametrize(("recipe", "expected"), [("paper", ACR), ("published", ACR), ("fast", PacedACR)])
+def test_the_papers_recipes_keep_the_published_method(recipe, expected):
+    spec = RunSpec(make_protocol(recipe=recipe), parse_cell("cifar10-reversed"), "acr", 0)
+    assert expected in spec.config().parts
+
+
+def test_the_published_method_can_be_had_under_the_fast_recipe():
+    assert ACR in configure("acr", Settings({"acr.paced": False}), fast=True)
+
+
+def test_it_starts_without_the_pool_and_takes_the_steps_asked_for():
+    trainer = Trainer(feature_setup("acr", PACED, steps=50))
+    assert [stage.steps for stage in trainer.stages] == [20, 30]
+    assert [layout.strong_views for layout in trainer.layouts] == [0, 2]
+
+
+def test_the_strength_follows_how_well_the_labels_are_known():
+    young, old = (trained(steps=steps)[2][-1]["tau"] for steps in (5, 400))
+    assert 1 <= young < 1.3 and 1.8 < old <= 2
+
+
+@pytest.mark.parametrize("pool", [(200, 60, 60, 20), (20, 60, 60, 200), (20, 240, 20, 60)])
+def test_the_pseudo_labels_keep_to_the_pools_mix(pool):
+    trainer, acr, _ = trained(pool=pool, labeled_in_pool=False)
+    mix, labels = np.array(pool) / sum(pool), trainer.state.pseudo_labels
+    estimate, kept = acr.estimate.numpy(), labels[labels >= 0].numpy()
+    assert np.abs(estimate - mix).sum() < 0.5 * np.abs(0.25 - mix).sum()  # far nearer than its start
+    assert np.bincount(kept) / len(kept) == pytest.approx(estimate, abs=0.1)
+
+
+def test_without_adaptation_the_pool_is_not_measured():
+    _, acr, _ = trained({"acr.adaptive": False}, pool=(20, 60, 60, 200))
+    torch.testing.assert_close(acr.estimate, torch.full((4,), 0.25))
+
+
+def test_it_finds_the_rare_class_in_pixels():
+    setup = toy_setup("acr", steps=60, strong_views=1, rate=0.1)
+    trainer, _ = train(replace(setup, parts=configure("acr", fast=True)))
+    images, labels = colours([20, 20, 20], 5)
+    assert (trainer.predict(trainer.encode(images)).argmax(1).numpy() == labels).mean() > 0.8
