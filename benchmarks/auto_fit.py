@@ -2,8 +2,9 @@
 
     python benchmarks/auto_fit.py results.jsonl --sets signs fish --seeds 20 21    # goes on where it stopped
 
-The arms are the default; the same without the pool for the same work; `--time-limit 1h`; `--mode probe`; a plain timm
-script that gets the default's time; and with `--released SRC` the default of another checkout.
+The arms are the default; the same without the pool for the same work; `--time-limit 1h`; `--mode probe`; `--method acr`
+on the small network; a plain timm script and AutoGluon, which get the default's time; and with `--released SRC` the
+default of another checkout.
 """
 
 import argparse
@@ -23,11 +24,11 @@ from field_tasks import SETS, write_task
 KEYS = ["set", "seed", "arm"]
 
 
-def python(*arguments: object, source: Path | None = None) -> tuple[str, float]:
+def python(*arguments: object, source: Path | None = None, program: str = sys.executable) -> tuple[str, float]:
     """What it prints, and its peak memory in GiB."""
     environment = os.environ | ({"PYTHONPATH": str(source)} if source else {})
     with tempfile.TemporaryFile("w+") as errors:
-        command = [sys.executable, *map(str, arguments)]
+        command = [program, *map(str, arguments)]
         process = subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=errors, text=True)
         printed = process.stdout.read()
         _, failed, usage = os.wait4(process.pid, 0)
@@ -39,8 +40,10 @@ def python(*arguments: object, source: Path | None = None) -> tuple[str, float]:
 
 def measure(arm: str, task: Path, truth: pandas.Series, default: dict, args: argparse.Namespace) -> dict[str, float]:
     """`default` is the row of the first arm."""
-    if arm == "timm":
-        return {"accuracy": float(python(Path(__file__).with_name("timm_script.py"), task, default["seconds"])[0])}
+    if arm in ("timm", "autogluon"):
+        script, program = Path(__file__).with_name(f"{arm}_script.py"), args.autogluon if arm == "autogluon" else None
+        printed, _ = python(script, task, default["seconds"], program=program or sys.executable)
+        return {"accuracy": float(printed.split()[-1])}
     run, source = task / arm, args.released if arm == "released" else None
 
     def tailwise(*arguments: object) -> str:
@@ -52,6 +55,7 @@ def measure(arm: str, task: Path, truth: pandas.Series, default: dict, args: arg
         "no pool": ["--steps", default.get("steps")],
         "hour": [*pool, "--time-limit", "1h"],
         "probe": [*pool, "--mode", "probe"],
+        "acr": [*pool, "--mode", "auto", "--method", "acr"],
         "released": pool,
     }[arm]
     start = time.monotonic()
@@ -84,6 +88,7 @@ def main() -> None:
     parser.add_argument("--sets", nargs="+", default=SETS)
     parser.add_argument("--seeds", type=int, nargs="+", default=[20])
     parser.add_argument("--arms", nargs="*", default=["no pool", "probe", "timm"], help="beside the default")
+    parser.add_argument("--autogluon", metavar="PYTHON", help="of an environment that has it, for the arm autogluon")
     parser.add_argument("--released", type=Path)
     parser.add_argument("--counts", action="store_true", help="also count the pool, which embeds the rest of it")
     parser.add_argument("--keep", type=Path, help="a folder for the default's runs, for cascade_speed.py")

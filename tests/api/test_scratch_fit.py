@@ -108,6 +108,7 @@ def test_the_demo_shows_the_three_methods_side_by_side(tmp_path, capsys, monkeyp
     rows = {line[:15].strip(): line.split()[-1] for line in printed.splitlines() if line.endswith("%")}
     assert status == 0 and {"labels only", "FixMatch", "ACR"} <= rows.keys()
     assert float(rows["labels only"][:-1]) > 30 and (tmp_path / "run" / "report.html").exists()
+    assert json.loads((tmp_path / "run" / "run.json").read_text())["summary"]["method"] == "quota"
 
 
 @pytest.mark.parametrize("command", ["predict", "count", "suggest"])

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from replay import replay_steps
 from toy import colours, toy_setup
 from toy_features import feature_setup
 
@@ -56,6 +57,20 @@ def test_the_pseudo_labels_keep_to_the_pools_mix(pool):
 def test_without_adaptation_the_pool_is_not_measured():
     _, acr, _ = trained({"acr.adaptive": False}, pool=(20, 60, 60, 200))
     torch.testing.assert_close(acr.estimate, torch.full((4,), 0.25))
+
+
+def test_a_run_resumes_exactly_inside_and_between_its_stages(tmp_path):
+    whole = trained(steps=50)[0]
+    for until in (10, 20, 33, None):
+        resumed, _ = train(feature_setup("acr", PACED, steps=50), tmp_path, until=until)
+    torch.testing.assert_close(resumed.state.tensors(), whole.state.tensors(), rtol=0, atol=0)
+
+
+def test_a_replayed_run_matches_an_eager_one(monkeypatch):
+    eager = trained(steps=50)[0]
+    replays = replay_steps(monkeypatch)
+    torch.testing.assert_close(trained(steps=50)[0].state.tensors(), eager.state.tensors(), rtol=1e-3, atol=1e-3)
+    assert len(replays) == 2
 
 
 def test_it_finds_the_rare_class_in_pixels():

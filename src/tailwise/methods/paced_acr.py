@@ -17,22 +17,27 @@ LABELS_ONLY = 0.4  # of the steps. Earlier pseudo-labels would lock the estimate
 SAMPLE = 3000  # of the labels and of the pool, to measure on
 MEMORY_POWER = 4  # a network's bias on new images grows only as it comes close to knowing its labels by heart
 LENIENCY = 0.95 / 0.8  # a young network is seldom as sure as FixMatch's threshold asks
-GAIN = 0.05  # of the offset: how far a step moves a class that has twice its share of the pseudo-labels
+MEASUREMENTS = 10  # of how far the labels are memorised
+MOMENTUM = 0.98  # of the mix of the kept pseudo-labels
+GAIN = 0.05  # how far a step moves the offset of a class that gets twice its share
+# Both are fractions of an equal share. They keep a rare class's noise from its offset, and its logarithm finite.
+DAMPING, LEAST_SHARE = 0.3, 0.01
 
 
 class PacedACR(ACR):
     """The same heads and losses, with strengths that are measured instead of fixed.
 
     After a start on the labels alone, each τ goes from 1 towards its setting, as far as the labels are memorised. The
-    pool's mix is estimated then, once. In place of τ(t), an offset for each class holds the pseudo-labels to that mix.
+    pool's mix is estimated then, once. In place of τ(t), an offset for each class holds the mean guess to that mix.
     """
 
     uses_pool = False  # so that the first stage goes without it; FixMatch brings it to the second
 
     def __init__(self, config: ACR.Config, task: Task) -> None:
         super().__init__(config, task)
-        self.refresh_every = 0
+        self.refresh_every = max(1, task.steps // MEASUREMENTS)
         self.memorised = nn.Buffer(torch.zeros(()))
+        self.kept_mix = nn.Buffer(self.estimate.clone())
         self.offset = nn.Buffer(torch.zeros(task.num_classes))
 
     def plan(self, stages: list[Stage]) -> list[Stage]:
@@ -44,13 +49,18 @@ class PacedACR(ACR):
     def enter(self, run: Run) -> None:
         if run.stage.name != "main":
             return
-        self.memorised.copy_(self._probability_of_labels(run) ** MEMORY_POWER)
+        self.refresh(run)
         bias = (self._paced(self.config.target_tau) - 1) * self.log_prior
         if self.config.adaptive:
             pool = torch.from_numpy(self.task.num_labeled + fixed_sample(len(self.task.unlabeled_rows), SAMPLE))
             likelihoods = (self.head(run.features(pool)) - bias).softmax(1)
             self.estimate.copy_(anchored_prior(likelihoods.cpu(), self.task.counts))
         self.offset.copy_(self.estimate.log() - self.log_prior - bias)
+        self.kept_mix.copy_(self.estimate)
+
+    def refresh(self, run: Run) -> None:
+        if run.stage.name == "main":
+            self.memorised.copy_(self._probability_of_labels(run) ** MEMORY_POWER)
 
     def _probability_of_labels(self, run: Run) -> Tensor:
         """The balanced head's, as a mean over the classes."""
@@ -75,19 +85,22 @@ class PacedACR(ACR):
         labeled = logits.labeled + config.balanced_softmax * self._paced(config.tau) * self.log_prior
         terms = {"balanced_labeled": F.cross_entropy(labeled, step.labels)}
         if len(step.batch.pool_rows):
-            target = Guess.of(step.logits.weak).shifted(
-                config.adjust_balanced_targets * (self.offset - self.estimate.log())
-            )
-            target = self._masked(target, Guess.of(logits.weak))
-            terms["balanced_consistency"] = consistency(logits.strong, target, self.task.threshold)
+            # The pseudo-labels are imbalanced too, so they get a logit adjustment of their own.
+            adjustment = (self.kept_mix + LEAST_SHARE / self.task.num_classes).log()
+            target = Guess.of(step.logits.weak).shifted(config.adjust_balanced_targets * self.offset)
+            target = self._masked(target, Guess.of(logits.weak + adjustment))
+            terms["balanced_consistency"] = consistency(logits.strong + adjustment, target, self.task.threshold)
         return terms
 
     def observe(self, step: Step) -> None:
-        if self.config.adaptive:
-            guess, classes = step.guess, self.task.num_classes
-            kept = (guess.confidence >= self.task.threshold) & (step.batch.pool_rows >= self.task.num_labeled)
-            shortfall = self.estimate - normalise(histogram(guess.labels, kept, classes))
-            self.offset.add_(GAIN * kept.any() * shortfall / (self.estimate + 0.3 / classes))
+        if not len(step.batch.pool_rows):
+            return
+        guess, classes = step.guess, self.task.num_classes
+        kept = guess.confidence >= self.task.threshold
+        self.kept_mix.lerp_(normalise(histogram(guess.labels, kept, classes)), (1 - MOMENTUM) * kept.any())
+        # By all the guesses: a class that is seldom sure could fill a quota of kept ones only with strays.
+        shortfall = self.estimate - guess.probs.mean(0)
+        self.offset.add_(self.config.adaptive * GAIN * shortfall / (self.estimate + DAMPING / classes))
 
     def report(self) -> dict[str, Tensor]:
         return super().report() | {"tau": self._paced(self.config.tau), "offset": self.offset}
