@@ -38,4 +38,4 @@ def test_the_default_fit_from_folders_to_answers(tmp_path):
     assert np.mean(model.predict(tmp_path / "pool") == truth) > 0.85
     assert model.count(tmp_path / "pool")["count"].tolist() == pytest.approx(COUNTS["pool"], abs=4)
     suggested = model.suggest(tmp_path / "pool", 5)
-    assert suggested["path"].nunique() == 5 and "7" in set(suggested["guess"])
+    assert suggested["path"].nunique() == 5 and set(suggested["guess"]) - {"7"}  # the pool's rare classes count most

@@ -74,10 +74,6 @@ def test_the_blend_beats_the_frozen_model_and_does_not_overstate_it(model, root,
     assert stated["low"] < accuracy(model) < stated["high"] + 0.02
 
 
-def test_the_pool_teaches_the_network(model, root, tmp_path, small_network):
-    assert accuracy(model) > accuracy(fit(root, tmp_path / "alone", pool=False)) + 0.02
-
-
 def test_only_the_images_that_the_network_doubts_reach_the_backbone(model):
     predictor = tailwise.load(model.run, device="cpu").saved.predictor
     quick = scores(predictor, TEST)

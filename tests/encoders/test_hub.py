@@ -39,6 +39,7 @@ def hub(monkeypatch, tmp_path):
         local = {"endpoint": f"http://127.0.0.1:{server.server_port}", "cache_dir": tmp_path, "token": False}
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+        monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", 10)  # whatever the environment says
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
         monkeypatch.setattr(backbones, "try_to_load_from_cache", lambda *_: None)
         monkeypatch.setattr(backbones, "hf_hub_download", lambda *names: hf_hub_download(*names, **local))

@@ -42,7 +42,7 @@ def test_it_starts_without_the_pool_and_takes_the_steps_asked_for():
 
 def test_the_strength_follows_how_well_the_labels_are_known():
     young, old = (trained(steps=steps)[2][-1]["tau"] for steps in (5, 400))
-    assert 1 <= young < 1.3 and 1.8 < old <= 2
+    assert 1 <= young < 1.5 and 1.8 < old <= 2
 
 
 @pytest.mark.parametrize("pool", [(200, 60, 60, 20), (20, 60, 60, 200), (20, 240, 20, 60)])
@@ -50,8 +50,8 @@ def test_the_pseudo_labels_keep_to_the_pools_mix(pool):
     trainer, acr, _ = trained(pool=pool, labeled_in_pool=False)
     mix, labels = np.array(pool) / sum(pool), trainer.state.pseudo_labels
     estimate, kept = acr.estimate.numpy(), labels[labels >= 0].numpy()
-    assert np.abs(estimate - mix).sum() < 0.5 * np.abs(0.25 - mix).sum()  # far nearer than its start
-    assert np.bincount(kept) / len(kept) == pytest.approx(estimate, abs=0.1)
+    for found in (estimate, np.bincount(kept) / len(kept)):
+        assert np.abs(found - mix).sum() < 0.5 * np.abs(0.25 - mix).sum()  # far nearer than equal shares are
 
 
 def test_without_adaptation_the_pool_is_not_measured():

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tailwise.learners.base import Candidate, Data
-from tailwise.learners.outlook import Outlook
+from tailwise.learners.headroom import Headroom
 from tailwise.learners.reading import labels_of
 from tailwise.predictors.base import Predictor
 from tailwise.stats.accuracy import Accuracy, measure_accuracy, suspect_labels
@@ -61,7 +61,7 @@ def assess(candidate: Candidate) -> Assessment:
     )
     tested, pool, posteriors = validation if len(validation.iid()) else candidate.held_out, None, None
     if tested.borrowed:
-        temperature = min(temperature, _warmest(candidate.outlook, tested, features.labels, pool_logits[sample]))
+        temperature = min(temperature, _warmest(candidate.headroom, tested, features.labels, pool_logits[sample]))
     new = features.pool[sample if candidate.encoder_saw_labels else sample[:0]]
     detector = OutlierDetector.fit(features.labeled, features.labels, features.val, new, candidate.foreign_share)
     if len(features.pool):
@@ -72,7 +72,7 @@ def assess(candidate: Candidate) -> Assessment:
         posteriors = pool.posteriors if tested.source == "cross-validation" and not pool.counts.shifted else None
     accuracy = measure_accuracy(tested, features.labels, posteriors)
     if accuracy and tested.borrowed:
-        accuracy = candidate.outlook.raised(accuracy)
+        accuracy = candidate.headroom.raised(accuracy)
     if accuracy and pool and pool.counts.shifted and tested.source != "validation":  # unlike images may all go wrong
         accuracy = replace(accuracy, low=accuracy.low * (1 - pool.counts.prevalence.high[-1]))
     return Assessment(
@@ -86,11 +86,11 @@ def assess(candidate: Candidate) -> Assessment:
     )
 
 
-def _warmest(outlook: Outlook, trials: HeldOut, labels: Labels, pool_logits: np.ndarray) -> float:
+def _warmest(headroom: Headroom, trials: HeldOut, labels: Labels, pool_logits: np.ndarray) -> float:
     """The temperature at which the model is as sure as it is both stated and vouched to be."""
-    if not outlook.vouched or not (accuracy := measure_accuracy(trials, labels)):
+    if not headroom.vouched or not (accuracy := measure_accuracy(trials, labels)):
         return math.inf
-    return temperature_for(pool_logits, min(outlook.vouched, outlook.raised(accuracy).balanced))
+    return temperature_for(pool_logits, min(headroom.vouched, headroom.raised(accuracy).balanced))
 
 
 def _pool(features: Data, logits: np.ndarray, counter: SetCounter) -> PoolAssessment:

@@ -11,7 +11,7 @@ import numpy as np
 
 from tailwise.core import ranks
 from tailwise.data.dataset import Dataset
-from tailwise.learners.outlook import Outlook
+from tailwise.learners.headroom import Headroom
 from tailwise.learners.probe.heads import Head
 from tailwise.learners.probe.tailwind import PoolPrior
 from tailwise.predictors.base import Predictor
@@ -90,7 +90,7 @@ class Candidate:
     predictor: Predictor | None = None  # none on a caller's own features
     emphasis: np.ndarray | float = 1.0  # the factor on each feature with which its head was fitted
     likely_temperature: float = math.inf  # where its own logits say more than `held_out` does: see `calibrate`
-    outlook: Outlook = field(default_factory=Outlook)  # where `held_out` is of trials
+    headroom: Headroom = field(default_factory=Headroom)  # where `held_out` is of trials
     uses_pool: bool = False
     requested: bool = False  # asked for by name, and so kept even where another is better
     encoder_saw_labels: bool = False

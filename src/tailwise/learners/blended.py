@@ -12,8 +12,8 @@ from tailwise.learners.base import Budget, Candidate, Data, too_late_to_train
 from tailwise.learners.blend_weights import BlendWeights, weigh
 from tailwise.learners.coteaching import SMOOTHING, CoTeaching, CoTeachingConfig
 from tailwise.learners.hand_over import hand_over
+from tailwise.learners.headroom import Headroom
 from tailwise.learners.network_head import with_discriminant
-from tailwise.learners.outlook import Outlook
 from tailwise.learners.probe.heads import Head
 from tailwise.learners.reading import read_pixels
 from tailwise.learners.small_network import SmallNetwork, labels_only_parts
@@ -73,14 +73,16 @@ class BlendedLearner:
         slow = BackbonePredictor.of(self.backbone, head.layer(), data.images.classes)
         own_logits, unseen = own.logits(tuned.pool), len(taught) + np.arange(len(kept))
         cascade, answered = hand_over(fast, slow, tuned.with_pool(unseen), own_logits[unseen], frozen_logits[unseen])
-        outlook = Outlook.of(own_logits[unseen] / weights.network, frozen_logits[unseen], SMOOTHING, weights.unlearned)
+        headroom = Headroom.of(
+            own_logits[unseen] / weights.network, frozen_logits[unseen], SMOOTHING, weights.unlearned
+        )
         blend = replace(
             teacher,
             method=self.training.method,
             head=head,
             added_logits=(own_logits, own.logits(tuned.val)),
             likely_temperature=_likely_temperature(frozen_logits, own_logits, weights),
-            outlook=outlook if CoTeaching in parts else Outlook(),
+            headroom=headroom if CoTeaching in parts else Headroom(),
             held_out=replace(weights.held_out, rows=rows[weights.held_out.rows]),
             features=lambda: frozen,
             predictor=cascade,

@@ -9,7 +9,7 @@ from tailwise.stats.calibration import softmax
 
 
 @dataclass(frozen=True)
-class Outlook:
+class Headroom:
     """The first two are means over the classes that the network guesses, on pool images that it never trained on."""
 
     confidence: float = 0.0
@@ -17,7 +17,7 @@ class Outlook:
     unlearned: float = 0.0  # a trial's balanced error on the labels that it trained on
 
     @classmethod
-    def of(cls, logits: np.ndarray, frozen_logits: np.ndarray, smoothing: float, unlearned: float) -> "Outlook":
+    def of(cls, logits: np.ndarray, frozen_logits: np.ndarray, smoothing: float, unlearned: float) -> "Headroom":
         if not len(logits):
             return cls()
         guesses = logits.argmax(axis=1)
