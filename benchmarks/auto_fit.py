@@ -41,8 +41,8 @@ def python(*arguments: object, source: Path | None = None, program: str = sys.ex
 def measure(arm: str, task: Path, truth: pandas.Series, default: dict, args: argparse.Namespace) -> dict[str, float]:
     """`default` is the row of the first arm."""
     if arm in ("timm", "autogluon"):
-        script, program = Path(__file__).with_name(f"{arm}_script.py"), args.autogluon if arm == "autogluon" else None
-        printed, _ = python(script, task, default["seconds"], program=program or sys.executable)
+        program = args.autogluon if arm == "autogluon" else sys.executable
+        printed, _ = python(Path(__file__).with_name(f"{arm}_script.py"), task, default["seconds"], program=program)
         return {"accuracy": float(printed.split()[-1])}
     run, source = task / arm, args.released if arm == "released" else None
 
@@ -88,7 +88,7 @@ def main() -> None:
     parser.add_argument("--sets", nargs="+", default=SETS)
     parser.add_argument("--seeds", type=int, nargs="+", default=[20])
     parser.add_argument("--arms", nargs="*", default=["no pool", "probe", "timm"], help="beside the default")
-    parser.add_argument("--autogluon", metavar="PYTHON", help="of an environment that has it, for the arm autogluon")
+    parser.add_argument("--autogluon", metavar="PYTHON", default=sys.executable, help="of an environment that has it")
     parser.add_argument("--released", type=Path)
     parser.add_argument("--counts", action="store_true", help="also count the pool, which embeds the rest of it")
     parser.add_argument("--keep", type=Path, help="a folder for the default's runs, for cascade_speed.py")

@@ -5,6 +5,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from tailwise.core.records import Views
 from tailwise.methods import Batch, Guess, Part, Run, Step, Task, consistency, linear_head, register, setting
 from tailwise.stats.priors import histogram, normalise, reverse_by_rank, symmetric_kl
 
@@ -58,7 +59,7 @@ class ACR(Part):
 
     def losses(self, step: Step) -> dict[str, Tensor]:
         config = self.config
-        logits = (step.features if config.balanced_gradients else step.features.map(Tensor.detach)).map(self.head)
+        logits = self._balanced_logits(step)
         labeled = logits.labeled + config.tau * self.log_prior if config.balanced_softmax else logits.labeled
         target = Guess.of(step.logits.weak)
         if config.adjust_balanced_targets:
@@ -69,6 +70,10 @@ class ACR(Part):
             "balanced_labeled": F.cross_entropy(labeled, step.labels),  # Eq. 3
             "balanced_consistency": consistency(logits.strong, target, self.task.threshold),  # Eq. 5
         }
+
+    def _balanced_logits(self, step: Step) -> Views:
+        features = step.features if self.config.balanced_gradients else step.features.map(Tensor.detach)
+        return features.map(self.head)
 
     def observe(self, step: Step) -> None:
         guess, started = Guess.of(self.head(step.features.weak)), step.batch.number >= self.warmup

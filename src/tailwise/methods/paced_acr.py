@@ -81,7 +81,7 @@ class PacedACR(ACR):
 
     def losses(self, step: Step) -> dict[str, Tensor]:
         config = self.config
-        logits = (step.features if config.balanced_gradients else step.features.map(Tensor.detach)).map(self.head)
+        logits = self._balanced_logits(step)
         labeled = logits.labeled + config.balanced_softmax * self._paced(config.tau) * self.log_prior
         terms = {"balanced_labeled": F.cross_entropy(labeled, step.labels)}
         if len(step.batch.pool_rows):

@@ -43,11 +43,9 @@ def anchored_prior(likelihoods: Tensor, counts: Tensor) -> Tensor:
     powers = (torch.linspace(-1, 1, 41)[:, None] * counts.log()).softmax(1)
     fit, best = (likelihoods @ powers.T).log().mean(0).max(0)
     free = likeliest_prior(likelihoods, torch.ones(len(likelihoods)), torch.ones(len(counts)), rounds=100)
-    # In nats a row. Errors alone gain up to about 0.1, and less for a model that has few doubts.
-    gain, from_errors = (
-        (likelihoods @ free).log().mean() - fit,
-        (0.6 * (1 - likelihoods.amax(1).mean())).clamp(0.01, 0.1),
-    )
+    gain = (likelihoods @ free).log().mean() - fit  # in nats a row
+    # Errors alone gain up to about 0.1, and less for a model that has few doubts.
+    from_errors = (0.6 * (1 - likelihoods.amax(1).mean())).clamp(0.01, 0.1)
     return powers[best].lerp(free, ((gain / from_errors - 1) / 1.5).clamp(0, 1))
 
 

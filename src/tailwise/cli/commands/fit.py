@@ -13,7 +13,7 @@ from tailwise.core.files import require_paths
 
 
 def demo(
-    out: Annotated[Path | None, Option(metavar="RUN", help="Keep the last run and its report in this folder.")] = None,
+    out: Annotated[Path | None, Option(metavar="RUN", help="Keep quota's run and its report in this folder.")] = None,
     seed: Annotated[int, Option(min=0, help="Of the split and of training.")] = 0,
     device: Device = "auto",
 ) -> None:
