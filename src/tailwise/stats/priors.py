@@ -35,20 +35,6 @@ def likeliest_prior(likelihoods: Array, weights: Array, imagined: Array, rounds:
     return prior
 
 
-def anchored_prior(likelihoods: Tensor, counts: Tensor) -> Tensor:
-    """The likeliest power of `counts`, whose powers 1, 0 and -1 are ACR's anchors, or else the likeliest prior of all.
-
-    A weak model's errors lead the second astray, so it counts only where it explains the rows far better.
-    """
-    powers = (torch.linspace(-1, 1, 41)[:, None] * counts.log()).softmax(1)
-    fit, best = (likelihoods @ powers.T).log().mean(0).max(0)
-    free = likeliest_prior(likelihoods, torch.ones(len(likelihoods)), torch.ones(len(counts)), rounds=100)
-    gain = (likelihoods @ free).log().mean() - fit  # in nats a row
-    # Errors alone gain up to about 0.1, and less for a model that has few doubts.
-    from_errors = (0.6 * (1 - likelihoods.amax(1).mean())).clamp(0.01, 0.1)
-    return powers[best].lerp(free, ((gain / from_errors - 1) / 1.5).clamp(0, 1))
-
-
 def alignment(logits: Tensor, prior: Tensor, rounds: int = 10) -> Tensor:
     """The shift of each class's logit with which the mean prediction is `prior`, by Sinkhorn's method."""
     probabilities, gains = logits.softmax(1).clamp_(min=1e-12), prior
