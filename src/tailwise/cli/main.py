@@ -5,10 +5,10 @@ import sys
 from collections import Counter
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
-from typing import Annotated, Any, NoReturn, get_type_hints
+from typing import Annotated, Any, NoReturn, get_args, get_type_hints
 
 import typer
-from typer.core import TyperCommand
+from typer.core import TyperCommand, TyperOption
 
 import tailwise
 from tailwise.cli.commands import answers, bench, check, fit, label, methods
@@ -17,12 +17,25 @@ from tailwise.core.errors import TrainingError, UserError
 from tailwise.core.streams import forgiving
 
 PATH_ERRORS = (errno.ENOENT, errno.EACCES, errno.EISDIR, errno.ENOTDIR, errno.EROFS, errno.ENAMETOOLONG)
+PLACEHOLDERS = {Path: "PATH", int: "N", float: "NUMBER", str: "TEXT"}
+
+
+def _placeholder(hint: Any) -> str | None:
+    """None for a flag or a choice, which Typer describes well."""
+    return PLACEHOLDERS.get(hint) or next(filter(None, map(_placeholder, get_args(hint))), None)
 
 
 class _Command(TyperCommand):
-    """Refuses a second path for an option that takes one, where Typer would drop the first without a word."""
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        """Typer would show Python's types, such as <list[Path]>."""
+        hints = get_type_hints(self.callback)
+        for parameter in self.params:
+            if isinstance(parameter, TyperOption):
+                parameter.metavar = parameter.metavar or _placeholder(hints.get(parameter.name))
+        super().format_help(ctx, formatter)
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Refuses a second path for an option that takes one, where Typer would drop the first without a word."""
         given: list[Any] = self.make_parser(ctx).parse_args(list(args))[2]
         for option, times in Counter(given).items():
             if times > 1 and get_type_hints(self.callback).get(option.name) in (Path, Path | None):
