@@ -153,3 +153,20 @@ def test_bursts_in_class_folders_are_reported_and_do_not_flatter_the_score(comma
     stated = command("report", "--json", model="run")
     assert stated["bursts"]["images"] == 96 and stated["balanced_accuracy"]["value"] < 0.6
     assert "held out as a whole" in (tmp_path / "run" / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("options", [("--prior", "pool"), ("--precision", 0.9)])
+def test_a_table_that_needs_the_whole_set_first_scores_it_once(root, command, monkeypatch, options):
+    kind, passes = type(tailwise.load(root / "run").saved.predictor), []
+    scores = kind.scores
+    monkeypatch.setattr(kind, "scores", lambda self, *given: passes.append(len(given[0])) or scores(self, *given))
+    command("predict", root / "pool", "--out", "p.csv", *options)
+    assert passes == [sum(POOL.values())]
+
+
+def test_the_pools_prior_gives_the_same_table_from_kept_scores_as_from_new_ones(root, command, monkeypatch):
+    monkeypatch.setattr("tailwise.predictors.scoring.CHUNK", 64)
+    command("predict", root / "pool", "--out", "kept.csv", "--prior", "pool", "--top", 2)
+    monkeypatch.setattr("tailwise.api.predict.POOL_SAMPLE", 10)
+    command("predict", root / "pool", "--out", "new.csv", "--prior", "pool", "--top", 2)
+    pandas.testing.assert_frame_equal(pandas.read_csv("kept.csv"), pandas.read_csv("new.csv"), atol=1e-4)

@@ -28,7 +28,8 @@ def run(tmp_path, monkeypatch):
     def run(identity="model", stop_at=None, meanwhile=None, source="pool", out="out/p.csv", alone=True, **options):
         asked = []
 
-        def predict(catalog):
+        def predict(catalog, first):
+            assert source != "pool" or catalog.names[0] == f"{first}.png"
             for name in catalog.names:
                 if name == stop_at:
                     raise KeyboardInterrupt

@@ -42,8 +42,8 @@ class ImageSet:
         self.keys = content_keys(catalog if done == len(catalog) else catalog.take(np.arange(done)))
         self.scored.warn_of_unreadable()
         self.known = self.labeled.known_labels(self.keys)  # -1 where the run has no label
-        self.summaries, self.first_copies = self.scored.summaries, first_copies(self.keys)
-        self.summaries.outlier_scores[self.known >= 0] = 0
+        summaries, self.first_copies = self.scored.summaries, first_copies(self.keys)
+        self.summaries = summaries._replace(outlier_scores=np.where(self.known >= 0, 0, summaries.outlier_scores))
         self.distinct = np.unique(self.first_copies[self.scored.readable])
         self.unlabeled = self.distinct[self.known[self.distinct] < 0]
         self.audit: Audit | None = None

@@ -21,11 +21,12 @@ from tailwise.data.catalog import Catalog
 from tailwise.data.labels import some
 from tailwise.data.listing import list_images
 from tailwise.data.sheets import claim_table, written_rows
+from tailwise.predictors.base import Scores
 from tailwise.predictors.scoring import score_images
 from tailwise.runs.saved import SavedRun
 from tailwise.stats.calibration import softmax
 from tailwise.stats.prevalence import ImageSummaries
-from tailwise.stats.strata import fixed_sample
+from tailwise.stats.strata import POOL_SAMPLE, fixed_sample
 
 Prior = str | Mapping[str, float]
 TESTED_IMAGES = 5000  # that are enough to test a set against the labels
@@ -34,7 +35,9 @@ TESTED_FEATURES = 100  # the fewest of those that a cascade sends to its backbon
 
 def predict_probabilities(run: SavedRun, images: Any, prior: Prior) -> np.ndarray:
     catalog = list_images(images)
-    shares, scored = _shares(run, catalog, prior, None), score_images(run.predictor, catalog, keep_logits=True)
+    seen = ImageSet(run, catalog, keep_logits=True) if _is_pool(prior) else None
+    shares = _shares(run, catalog, prior, seen)
+    scored = seen.scored if seen else score_images(run.predictor, catalog, keep_logits=True)
     for name, error in scored.unreadable.items():
         raise UserError(
             f"Cannot read {name}: {error}. predict_to_csv gives such a file a row with the reason, and goes on."
@@ -67,16 +70,24 @@ def predict_table(
     conversion = Conversion(format, catalog, predictor.classes, top, f"tailwise {VERSION} {predictor.checksum[:8]}")
     folder = sort_into and SortedFolder.claim(sort_into, catalog, out, force=force)
     output = claim_table(out, "predict", catalog.sources, force=force, suffix=SUFFIXES[format])
-    seen = None if audit is None and precision is None else ImageSet(run, catalog, audit, keep_logits=True)
+    reviewed = audit is not None or precision is not None
+    # A larger set takes its prior from a sample, so that its rows are written as they come and the job can resume.
+    scored_first = reviewed or (_is_pool(prior) and len(catalog) <= POOL_SAMPLE)
+    seen = ImageSet(run, catalog, audit, keep_logits=True) if scored_first else None
     shares, names = _shares(run, catalog, prior, seen), np.array(predictor.classes, dtype=object)
-    review, tested = seen and Review(seen, shares, precision), []
+    review = Review(seen, shares, precision) if seen and reviewed else None
+    tested: list[ImageSummaries] = []
 
-    def predict(remaining: Catalog) -> Iterator[dict[str, Any]]:
+    def score(remaining: Catalog) -> Iterator[Scores]:
         for batch in predictor.scores(remaining, TESTED_FEATURES):
-            chances = softmax(batch.logits, shares)
-            guesses, confidences = chances.argmax(axis=1), chances.max(axis=1)
             sample = (batch.rows % (len(remaining) // TESTED_IMAGES + 1) == 0) & (np.array(batch.errors) == "")
             tested.append(ImageSummaries.of(batch.features[sample], batch.logits[sample], batch.outlier_scores[sample]))
+            yield batch
+
+    def predict(remaining: Catalog, first: int) -> Iterator[dict[str, Any]]:
+        for batch in seen.scored.batches(first, len(remaining)) if seen else score(remaining):
+            chances = softmax(batch.logits, shares)
+            guesses, confidences = chances.argmax(axis=1), chances.max(axis=1)
             columns = {"label": names[guesses], "confidence": confidences, "error": batch.errors}
             columns["unfamiliar"] = batch.outlier_scores > 1 if predictor.detector else [None] * len(chances)
             columns |= review.columns(remaining, batch, guesses, confidences) if review else {}
@@ -108,6 +119,8 @@ def predict_table(
     written = write_predictions(catalog, output, digest, predict, extra=extra, strict=strict, deliver=deliver)
     if review:
         review.explain()
+    elif seen:
+        seen.explain()
     else:
         warn_of_limits(run, run.counter(ImageSummaries.concat(tested)) if run.labeled and tested else None)
     log.info("Wrote %s rows to %s.", f"{written.rows:,}", out)
@@ -126,11 +139,15 @@ def _runners_up(chances: np.ndarray, shown: np.ndarray, names: np.ndarray, top: 
     return columns
 
 
+def _is_pool(prior: Prior) -> bool:
+    return isinstance(prior, str) and prior == "pool"  # an array would compare cell by cell
+
+
 def _shares(run: SavedRun, catalog: Catalog, prior: Prior, seen: ImageSet | None) -> np.ndarray | None:
     classes = run.predictor.classes
     if isinstance(prior, str) and prior == "balanced":
         return None
-    if isinstance(prior, str) and prior == "pool":
+    if _is_pool(prior):
         return (seen or ImageSet(run, catalog.take(fixed_sample(len(catalog))))).counts().prior()
     if not isinstance(prior, Mapping):
         raise UserError(f"The prior must be balanced or pool (in Python, or a dict of class shares), not {prior!r}.")

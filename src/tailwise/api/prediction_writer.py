@@ -25,7 +25,7 @@ COLUMNS = ("path", "label", "confidence", "error")
 SAVE_SECONDS = 5.0  # the most work that a kill can lose, besides one batch
 _STATE_VERSION = 2
 
-Predict = Callable[[Catalog], Iterable[Mapping[str, Any]]]
+Predict = Callable[[Catalog, int], Iterable[Mapping[str, Any]]]
 
 
 @dataclass
@@ -49,9 +49,11 @@ def write_predictions(
 ) -> Written:
     """Write one row per image of `catalog`. The table appears only once it is whole.
 
-    `predict` gets the rows that remain. For each batch of them, in order, it yields the columns `label`, `confidence`,
-    `error` and those named in `extra`; where there is an error, the others are left empty. `identity` must change with
-    anything that changes the predictions: rows of an interrupted job are kept only if it and their files are the same.
+    `predict` gets the rows that remain, and the number of the first. For each batch of them, in order, it yields the
+    columns `label`, `confidence`, `error` and those named in `extra`; where there is an error, the others are left
+    empty. `identity` must change with anything that changes the predictions: rows of an interrupted job are kept only
+    if it and their files are the same.
+
     Under torchrun each process writes a share of the rows, and the first joins them. The columns of the images' own
     table follow. `deliver` takes the whole CSV file, if more is to be done than to publish it.
     """
@@ -60,7 +62,8 @@ def write_predictions(
     parts = [_Part(output.path, number) for number in range(count)]
     with _locked(output.path, parts[rank].lock):
         header = [*COLUMNS, *extra]
-        _Writer(catalog.take(share) if count > 1 else catalog, parts[rank], identity, header, strict).write(predict)
+        writer = _Writer(catalog.take(share) if count > 1 else catalog, parts[rank], identity, header, strict)
+        writer.write(predict, share.start)
         ranks.barrier()
         written = sum((part.written() for part in parts), Written())
         ranks.barrier()  # every process has read the notes
@@ -120,7 +123,7 @@ class _Writer:
         self.written = Written()
         self.inputs = hashlib.sha256()  # of the name, size and time of each finished row's file
 
-    def write(self, predict: Predict) -> None:
+    def write(self, predict: Predict, first: int) -> None:
         length = self._resume()
         if not length:
             self.part.note.unlink(missing_ok=True)
@@ -132,7 +135,7 @@ class _Writer:
                 file.write(csv_line([*self.header, *self.kept]))
             saved = time.monotonic()
             remaining = self.catalog.take(range(done, total)) if done else self.catalog
-            for batch in predict(remaining) if done < total else ():
+            for batch in predict(remaining, first + done) if done < total else ():
                 self._append(file, batch)
                 bar.update(len(batch["error"]))
                 if time.monotonic() - saved >= SAVE_SECONDS:

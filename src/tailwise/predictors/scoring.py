@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +12,7 @@ from tailwise.core.files import scratch_file
 from tailwise.core.progress import log, progress
 from tailwise.data.catalog import Catalog
 from tailwise.data.labels import some
-from tailwise.predictors.base import Predictor
+from tailwise.predictors.base import Predictor, Scores
 from tailwise.stats.calibration import softmax
 from tailwise.stats.outliers import CHUNK
 from tailwise.stats.prevalence import ImageSummaries
@@ -28,6 +29,16 @@ class ScoredImages:
     features: np.ndarray
     readable: np.ndarray  # row numbers
     unreadable: dict[str, str]  # the reason for each image
+    errors: list[str]  # the same for each row, empty where it was read
+
+    def batches(self, first: int, count: int) -> Iterator[Scores]:
+        """What the predictor would give again for `count` rows from `first`, which it numbers from 0."""
+        for start in range(0, count, CHUNK):
+            rows = np.arange(start, min(start + CHUNK, count))
+            part = slice(first + start, first + start + len(rows))
+            yield Scores(
+                rows, self.features[part], self.logits[part], self.summaries.outlier_scores[part], self.errors[part]
+            )
 
     def predictions(self, rows: np.ndarray, prior: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
         """The likeliest class of each row, and its probability."""
@@ -71,7 +82,7 @@ def score_images(
     unreadable = {catalog.where(row): error for row, error in enumerate(errors) if error}
     readable = np.flatnonzero([not error for error in errors])
     return ScoredImages(
-        ImageSummaries.concat(summaries), logits[: len(errors)], features[: len(errors)], readable, unreadable
+        ImageSummaries.concat(summaries), logits[: len(errors)], features[: len(errors)], readable, unreadable, errors
     )
 
 
