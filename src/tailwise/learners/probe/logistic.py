@@ -6,6 +6,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+# Logits at a time, so that they stay in the processor's cache, but rows enough for an efficient product.
+CHUNK_CELLS, LEAST_ROWS = 2**20, 256
+
 
 class Sample(NamedTuple):
     """Rows drawn from one class prior. The last feature is a constant 1, whose weight is the bias."""
@@ -33,6 +36,7 @@ def fit_logistic(sets: Sequence[Sample], penalty: float, steps: int, start: Tens
     totals = torch.stack(pulls).sum(0)[-1]
     scale = (0.1 * spread.T * (totals + totals.mean()) / (2 * totals.sum()) + decay).rsqrt()
     point = decay.new_zeros(width, classes) if start is None else start / scale
+    chunk = max(LEAST_ROWS, CHUNK_CELLS // classes)
     optimizer = torch.optim.LBFGS([point], max_iter=steps, history_size=8, line_search_fn="strong_wolfe")
 
     def evaluate() -> Tensor:
@@ -40,12 +44,14 @@ def fit_logistic(sets: Sequence[Sample], penalty: float, steps: int, start: Tens
         gradient = decay * head
         loss = (gradient * head).sum() / 2
         for rows, mass, pull in zip(sets, masses, pulls, strict=True):
-            logits = torch.addmm(rows.offset, rows.features, head)
-            shares = logits.softmax(1)
-            normalisers = logits.amax(1) - shares.amax(1).log()
-            loss += normalisers @ mass[:, 0] - (pull * head).sum() - pull[-1] @ rows.offset
-            # The floor keeps out denormal numbers, which would slow the product tenfold.
-            gradient += rows.features.T @ shares.clamp_(min=1e-15).mul_(mass) - pull
+            loss -= (pull * head).sum() + pull[-1] @ rows.offset
+            gradient -= pull
+            for features, weights in zip(rows.features.split(chunk), mass.split(chunk), strict=True):
+                logits = torch.addmm(rows.offset, features, head)
+                shares = logits.softmax(1)
+                loss += (logits.amax(1) - shares.amax(1).log()) @ weights[:, 0]
+                # The floor keeps out denormal numbers, which would slow the product tenfold.
+                gradient.addmm_(features.T, shares.clamp_(min=1e-15).mul_(weights))
         point.grad = gradient * scale
         return loss
 
