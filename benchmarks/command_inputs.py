@@ -22,10 +22,10 @@ from tailwise.encoders.backbones import load_pretrained
 from tailwise.encoders.pretrained import SMALL
 from tailwise.sources.embed import Embedder
 
-CLASSES, SIZE = 100, 168
+CLASSES, SIZE, WIDTH = 100, 168, 3 * 384
 random = np.random.default_rng(2027)
 PATTERNS = random.integers(40, 200, (CLASSES, 3, 4, 3))
-CENTRES = 0.2 * random.standard_normal((CLASSES, 768), np.float32)
+CENTRES = 0.2 * random.standard_normal((CLASSES, WIDTH), np.float32)
 
 
 def write_image(path, label, size):
@@ -40,7 +40,7 @@ def write_embedded(folder, labels, cache):
         write_image(Path(f"{folder}/{label}/{number}.jpg"), label, (32, 32))
     catalog = list_labeled(folder)
     labels = np.array(catalog.labels, int)
-    features = CENTRES[labels] + random.standard_normal((len(labels), 768), np.float32)
+    features = CENTRES[labels] + random.standard_normal((len(labels), WIDTH), np.float32)
     cache.put(content_keys(catalog), features)
     return features, labels
 

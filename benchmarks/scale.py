@@ -1,8 +1,9 @@
-"""Time and peak memory as the pool grows, with 1,000 classes.
+"""Time and peak memory as the pool grows, with 1,000 classes or another number.
 
     python benchmarks/scale.py --sizes 10000 100000 1000000
+    python benchmarks/scale.py --sizes 10000 --classes 3000 --stages fit
 
-The images are generated 8 x 8 files and the network is tiny, so this measures everything but a backbone, whose cost per
+The images are generated 8 x 8 files and the networks are tiny, so this measures everything but a backbone, whose cost per
 image is constant. Each figure comes from a process of its own, imports included.
 A million files need 4 GiB in the temporary folder. POSIX only.
 """
@@ -19,43 +20,52 @@ from pathlib import Path
 
 import numpy as np
 
-CLASSES = 1000
-LABELS = np.repeat(np.arange(CLASSES), np.geomspace(30, 1, CLASSES).round().astype(int))
 PER_FOLDER = 1000
+BACKBONE = {"architecture": "vit_small_patch14_dinov2", "model_args": {"depth": 2, "embed_dim": 32, "num_heads": 2}}
 
 
-def pool_classes(rng, size):
-    shares = rng.permutation(np.geomspace(100, 1, CLASSES))
-    return rng.choice(CLASSES, size, p=shares / shares.sum())
+def pool_classes(rng, size, classes):
+    shares = rng.permutation(np.geomspace(100, 1, classes))
+    return rng.choice(classes, size, p=shares / shares.sum())
 
 
-def write_images(folder, classes, rng):
-    patterns = np.random.default_rng(0).integers(40, 215, (CLASSES, 2, 2, 3)).repeat(4, 1).repeat(4, 2)
+def write_images(folder, labels, classes, rng):
+    patterns = np.random.default_rng(0).integers(40, 215, (classes, 2, 2, 3)).repeat(4, 1).repeat(4, 2)
     folder.mkdir(parents=True)
-    pixels = (patterns[classes] + rng.integers(-40, 40, (len(classes), 8, 8, 3))).astype(np.uint8)
+    pixels = (patterns[labels] + rng.integers(-40, 40, (len(labels), 8, 8, 3))).astype(np.uint8)
     for number, image in enumerate(pixels):
         (folder / f"{number:04}.ppm").write_bytes(b"P6 8 8 255\n" + image.tobytes())
 
 
-def prepare(root, _):
+def prepare(root, classes):
+    import timm
+    from safetensors.torch import save_file
+
     import tailwise
 
-    write_images(root / "labeled", LABELS, np.random.default_rng(1))
-    rows = [f"labeled/{number:04}.ppm,class {label}" for number, label in enumerate(LABELS)]
+    labels = np.repeat(np.arange(classes), np.geomspace(30, 1, classes).round().astype(int))
+    write_images(root / "labeled", labels, classes, np.random.default_rng(1))
+    rows = [f"labeled/{number:04}.ppm,class {label}" for number, label in enumerate(labels)]
     (root / "labels.csv").write_text("\n".join(["path,label", *rows]))
-    options = {"mode": "scratch", "model": "wrn-10-1", "img_size": 8, "steps": 300}
+    options = {"mode": "scratch", "model": "wrn-10-1", "img_size": 8, "steps": 300, "set": ["trial.share=0"]}
     tailwise.fit(root / "labels.csv", out=root / "run", **options)
+    backbone = timm.create_model(BACKBONE["architecture"], img_size=28, init_values=0.5, **BACKBONE["model_args"])
+    (root / "backbone").mkdir()
+    save_file(backbone.state_dict(), root / "backbone/model.safetensors")
+    (root / "backbone/config.json").write_text(json.dumps(BACKBONE))
 
 
 def walk(root, _):
-    """The floor for `gather`: the standard library finds and reads the same files."""
+    """The baseline: the standard library finds and reads the same files."""
     return sum(len(Path(top, name).read_bytes()) for top, _, names in os.walk(root / "pool") for name in names)
 
 
-def gather(root, size):
-    from tailwise.data.dataset import gather
+def fit(root, size):
+    from tailwise.cli.main import build_app
 
-    assert len(gather(root / "labels.csv", root / "pool").pool) == size
+    arguments = [root / "labels.csv", "--unlabeled", root / "pool", "--out", root / f"fit-{size}"]
+    arguments += ["--mode", "probe", "--model", root / "backbone", "--img-size", 28]
+    build_app()(["fit", *map(str, arguments)], standalone_mode=False)
 
 
 def command(name):
@@ -69,7 +79,7 @@ def command(name):
     return run
 
 
-STAGES = {"walk": walk, "gather": gather}
+STAGES = {"walk": walk, "fit": fit}
 STAGES |= {name: command(name) for name in ("predict", "count", "suggest")}
 
 
@@ -91,19 +101,20 @@ def child(stage, root, size):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--sizes", type=int, nargs="+", default=[10_000, 100_000, 1_000_000], help="multiples of 1000")
+    parser.add_argument("--classes", type=int, default=1000)
     parser.add_argument("--stages", nargs="+", choices=STAGES, default=list(STAGES))
     parser.add_argument("--child", nargs=3, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.child:
         return child(*options.child)
     rng, folders = np.random.default_rng(2), 0
-    classes = pool_classes(rng, max(options.sizes)).reshape(-1, PER_FOLDER)
+    labels = pool_classes(rng, max(options.sizes), options.classes).reshape(-1, PER_FOLDER)
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder)
-        measure("prepare", root, 0)
+        measure("prepare", root, options.classes)
         for size in sorted(options.sizes):
             while folders < size // PER_FOLDER:
-                write_images(root / f"pool/site {folders // 32}/card {folders}", classes[folders], rng)
+                write_images(root / f"pool/site {folders // 32}/card {folders}", labels[folders], options.classes, rng)
                 folders += 1
             for stage in options.stages:
                 print(json.dumps({"stage": stage, "images": size, **measure(stage, root, size)}), flush=True)

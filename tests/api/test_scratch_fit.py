@@ -1,3 +1,4 @@
+import itertools
 import json
 import shutil
 
@@ -116,3 +117,11 @@ def test_an_output_name_may_start_with_a_tilde(root, capsys, command, tmp_path, 
     monkeypatch.chdir(tmp_path)
     assert run(capsys, command, root / "run", root / "pool", "--out", "~answer.csv")[0] == 0
     assert (tmp_path / "~answer.csv").is_file()
+
+
+def test_a_very_short_limit_has_no_trial_and_its_overrun_is_told(root, tmp_path, monkeypatch, caplog):
+    clock = itertools.count(step=3.0)
+    monkeypatch.setattr("time.monotonic", lambda: next(clock))
+    tailwise.fit(root / "labeled", root / "pool", out=tmp_path, mode="scratch", img_size=16, time_limit="5s")
+    assert json.loads((tmp_path / "run.json").read_text())["plan"]["trial_share"] == 0
+    assert "though its limit was 5 s" in caplog.text

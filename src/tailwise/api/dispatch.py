@@ -99,6 +99,7 @@ def run_fit(
             compose_report(out, selection, assessment, summary)
         folder.finish(summary)
         ranks.barrier()  # no process returns before the files are there
+    budget.warn_if_overrun()
     return Model(open_run(out, chosen_device))
 
 

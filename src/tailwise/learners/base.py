@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 
 from tailwise.core import ranks
+from tailwise.core.progress import log
 from tailwise.data.dataset import Dataset
 from tailwise.learners.headroom import Headroom
 from tailwise.learners.probe.heads import Head
@@ -66,6 +67,12 @@ class Budget:
     def deadline(self, spare: float = 0.0) -> float:
         """The `time.monotonic()` by which to stop, so that `spare` seconds are left."""
         return math.inf if self.seconds is None else self.started + self.seconds - spare
+
+    def warn_if_overrun(self) -> None:
+        """Of more than a tenth, which a user would notice."""
+        if self.seconds and (taken := time.monotonic() - self.started) > 1.1 * self.seconds + 1:
+            reason = "Starting, reading the images and saving cannot be cut."
+            log.warning("The fit took %.0f s, though its limit was %g s. %s", taken, self.seconds, reason)
 
     def part(self, share: float) -> "Budget":
         """A share of the time that is left."""

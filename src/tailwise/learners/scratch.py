@@ -25,6 +25,7 @@ from tailwise.training.trainer import Setup
 
 HURRIED_SAMPLE = 2000  # pool images that the report describes when time is limited
 CLOSING_SHARE = 0.01  # of a time limit, as a long run has more to score
+MOST_CLOSING_SHARE = 0.25  # so that a limit of seconds still leaves some for training
 
 
 @dataclass(frozen=True)
@@ -42,11 +43,13 @@ class ScratchLearner:
         # Pseudo-labels would draw an unknown class into the known ones. Published methods are left as they are.
         if teacher and teacher.inliers is not None and method == "quota":
             items = data.with_pool(teacher.inlier_places(data)).items
+        limit = budget.seconds or 0
+        closing = min(self.closing_seconds + CLOSING_SHARE * limit, MOST_CLOSING_SHARE * limit)
         trainer, history = train(
             self.setup(items, split.labels),
             workdir,
             monitor=self.training.monitor_for(data),
-            deadline=budget.deadline(self.closing_seconds + CLOSING_SHARE * (budget.seconds or 0)),
+            deadline=budget.deadline(closing),
         )
 
         def features() -> Data:

@@ -1,5 +1,6 @@
 """What every mode is asked to do, and the plan that it answers with."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -21,6 +22,8 @@ from tailwise.methods.composite import configure
 from tailwise.methods.registry import TAILWIND
 from tailwise.training.recipe import EngineConfig, Recipe
 
+LEAST_TRIAL_SECONDS = 30.0  # under this limit a trial would measure nothing, and leave the run itself no time
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -40,7 +43,8 @@ class Job:
     earlier: dict[str, Any] | None  # the plan's record, if the run is being resumed
 
     def trial_share(self) -> float:
-        share = self.settings.apply("trial", TrialConfig()).share
+        is_hurried = (self.options.time_limit or math.inf) < LEAST_TRIAL_SECONDS
+        share = self.settings.apply("trial", TrialConfig(share=0.0) if is_hurried else TrialConfig()).share
         return self.earlier.get("trial_share", 0.0) if self.earlier else share  # 0.1.0 ran none
 
     def augment(self, defaults: AugmentConfig, *, published: bool = False) -> AugmentConfig:

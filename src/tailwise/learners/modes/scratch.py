@@ -47,7 +47,8 @@ def plan_scratch(job: Job) -> Plan:
     if not network:
         steps, timed = recipe.steps, False
         if options.time_limit and not options.steps:
-            image_flops = count_flops(smallest, torch.zeros(1, 3, max(size, 16), max(size, 16), device="meta"))
+            image = torch.zeros(1, 3, max(size, 16), max(size, 16), device="meta")
+            image_flops = count_flops(smallest.eval(), image)
             step_flops = STEP_PASSES * (recipe.labeled_batch + recipe.pool_batch) * image_flops
             steps, timed = (
                 min(steps, int(options.time_limit / (1 + share) * nominal_flops(job.device) / step_flops)),
