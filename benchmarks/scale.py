@@ -3,9 +3,9 @@
     python benchmarks/scale.py --sizes 10000 100000 1000000
     python benchmarks/scale.py --sizes 10000 --classes 3000 --stages fit
 
-The images are generated 8 x 8 files and the networks are tiny, so this measures everything but a backbone, whose cost per
-image is constant. Each figure comes from a process of its own, imports included.
-A million files need 4 GiB in the temporary folder. POSIX only.
+The images are generated 8 x 8 files and the networks are tiny, so this measures everything but a backbone, whose cost
+per image is constant. Each figure comes from a process of its own, imports included. A million files need 4 GiB in the
+temporary folder. POSIX only.
 """
 
 import argparse
