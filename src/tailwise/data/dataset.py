@@ -222,10 +222,12 @@ def by_kind(skipped: list[tuple[str, str]]) -> dict[str, list[tuple[str, str]]]:
 
 def describe_skipped(skipped: list[tuple[str, str]], limit: int = 5) -> list[str]:
     """A few lines for each kind of reason."""
-    return [
-        f"Left out, {kind} ({len(items):,}):\n  " + some([f"{name}: {detail}" for name, detail in items], limit, "\n  ")
-        for kind, items in by_kind(skipped).items()
-    ]
+    lines = []
+    for kind, items in by_kind(skipped).items():
+        shown = min(limit, 3) if kind == LABELED else limit  # which is usual, and calls for no action
+        examples = some([f"{name}: {detail}" for name, detail in items], shown, "\n  ")
+        lines.append(f"Left out, {kind} ({len(items):,}):\n  {examples}")
+    return lines
 
 
 def _read_error(catalog: Catalog, row: int) -> str:
