@@ -11,6 +11,7 @@ import pandas
 import pyarrow.parquet as pq
 from PIL import Image
 
+from tailwise.data.splits import long_tail_split
 from tailwise.stats.strata import rank_in_class
 
 SETS = ("signs", "fish", "blood", "steel", "clothing", "plankton", "fashion", "cifar10", "cifar100")
@@ -36,13 +37,16 @@ def _fashion(part: str) -> tuple[list[dict], np.ndarray]:
     return images, np.array(GARMENTS)[labels]
 
 
+def _read_whole(data: Path, name: str, part: str) -> tuple[list[dict], np.ndarray]:
+    if name == "fashion":
+        return _fashion(part)
+    table = pq.read_table(data / f"{name}{part and '-'}{part}.parquet")
+    return table["image"].to_pylist(), np.array(table["label"].to_pylist())
+
+
 @cache
 def _read(data: Path, name: str, part: str = "") -> tuple[list[dict], np.ndarray]:
-    if name == "fashion":
-        images, labels = _fashion(part)
-    else:
-        table = pq.read_table(data / f"{name}{part and '-'}{part}.parquet")
-        images, labels = table["image"].to_pylist(), np.array(table["label"].to_pylist())
+    images, labels = _read_whole(data, name, part)
     if part:
         most = sum(LONG_TAILS[name][:2]) if part == "train" else TEST_IMAGES // len(set(labels))
         rows = np.flatnonzero(rank_in_class(labels, np.arange(len(labels))) < most)
@@ -85,6 +89,16 @@ def write_task(data: Path, name: str, out: Path, seed: int, unknown: bool) -> pa
         _write(out / "test", test_images, test_labels, np.array(test))
     _write(out / "labeled", images, labels, labeled)
     return _write(out / "pool", images, labels, pool, hide=True)
+
+
+def write_large_task(data: Path, name: str, out: Path, seed: int, size: int) -> pandas.Series:
+    """Long-tailed labels, and a pool of `size` of the other training images, drawn at random."""
+    images, labels = _read_whole(data, name, "train")
+    largest, _, ratio = LONG_TAILS[name]
+    labeled = long_tail_split(np.unique(labels, return_inverse=True)[1], n1=largest, ratio=ratio, seed=seed).labeled
+    others = np.random.default_rng(seed).permutation(np.setdiff1d(np.arange(len(labels)), labeled))
+    _write(out / "labeled", images, labels, labeled)
+    return _write(out / "pool", images, labels, others[:size], hide=True)
 
 
 def write_shirts(out: Path, seed: int) -> pandas.Series:
