@@ -155,6 +155,8 @@ def test_labels_that_were_picked_choose_the_model_and_state_nothing(root, tmp_pa
     model = tailwise.fit(tmp_path / "labels.csv", root / "pool", out=tmp_path / "run", **options(root))
     assert accuracy(model) > 0.85
     assert model.report(json=True)["balanced_accuracy"] is None
+    verdict = json.loads((tmp_path / "run" / "findings.json").read_text())["pool_verdict"]
+    assert "a model picked cannot tell" in verdict and "scored" not in verdict
 
 
 def test_a_pool_of_something_else_teaches_nothing(root, tmp_path, small_network, caplog):

@@ -162,8 +162,7 @@ def _likely_temperature(frozen: np.ndarray, network: np.ndarray, weights: BlendW
 
 def _describe(weights: BlendWeights, answered: float) -> str:
     frozen, network = weights.recalls
-    blend = (
-        f"The saved model blends a frozen backbone and a small tuned network. On held-out labels the first scored "
-        f"{frozen:.0%}, and short runs of the second {network:.0%}."
-    )
+    blend = "The saved model blends a frozen backbone and a small tuned network."
+    if len(weights.held_out.iid()):  # labels that were picked measure nothing
+        blend += f" On held-out labels the first scored {frozen:.0%}, and short runs of the second {network:.0%}."
     return f"{blend} The network answers {answered:.0%} of the pool alone, which is quicker." if answered else blend

@@ -69,7 +69,9 @@ def _verdict(comparison: Comparison, rival: Candidate, which: str) -> str:
     if rival.requested:
         subject = f"the pool, with {rival.method}," if rival.uses_pool else rival.method
     finding = f"The labels are too few to tell whether {subject} helped"
-    if abs(together - alone) > margin:
+    if len(rival.held_out) and not len(rival.held_out.iid()):
+        finding = f"Labels that a model picked cannot tell whether {subject} helped"
+    elif abs(together - alone) > margin:
         finding = f"{subject.replace('the pool', 'The pool')} {'helped' if together > alone else 'hurt'}"
     elif margin < 0.01:
         finding = f"{subject.replace('the pool', 'The pool')} made no real difference"
