@@ -18,6 +18,7 @@ OPTIONS = {
     "v1-quota-fold": QUOTA,
     "v1-quota-main": QUOTA,
     "v1-acr": {"method": "acr", "img_size": 28, "steps": 40, "set": SMALL},
+    "v1-acr-fast": QUOTA | {"method": "acr", "set": SMALL},  # which today would be paced
     "v1-tune": {"mode": "tune", "img_size": 28, "steps": 12, "set": SMALL},
 }
 
@@ -41,7 +42,7 @@ def test_a_released_checkpoint_is_taken_up_where_it_stopped(name, tmp_path):
     after = (run / "metrics.jsonl").read_text()
     assert after.startswith(before) and len(after) > len(before)  # with their times, so not done again
     assert json.loads((run / "run.json").read_text())["finished"]
-    if "quota" not in name:  # its network is too small to learn
+    if "recipe" not in OPTIONS[name]:  # the fast recipe's network here is too small to learn
         assert model.evaluate(tmp_path / "pool")["balanced_accuracy"] > 0.85
     elif name.endswith("main"):  # the prior is estimated once, so it must come from the checkpoint
         assert len({str(json.loads(log.splitlines()[-1])["estimated_mix"]) for log in (before, after)}) == 1
