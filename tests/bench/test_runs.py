@@ -277,3 +277,9 @@ def test_fresh_discards_only_runs_of_bench(colours, tmp_path, capsys, record):
     (folder / "run.json").write_text(json.dumps(record))
     (folder / "model.json").write_text("theirs")
     assert (bench(*command, "--fresh"), (folder / "model.json").read_text()) == (2, "theirs")
+
+
+@pytest.mark.parametrize(("rate", "is_told"), [(0, True), (0.03, False)])
+def test_a_run_that_has_not_learned_says_so(run, capsys, rate, is_told):
+    assert run("--steps", 40, "--set", f"train.rate={rate}", method="la") == 0
+    assert ("has collapsed" in "".join(capsys.readouterr())) == is_told

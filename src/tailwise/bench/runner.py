@@ -31,6 +31,7 @@ from tailwise.core.run_files import (
     read_history,
 )
 from tailwise.learners.base import Candidate, Data
+from tailwise.learners.collapse import sign_on_own_labels
 from tailwise.methods.registry import TAILWIND
 from tailwise.predictors.storage import save_predictor
 from tailwise.runs.folder import RunFolder
@@ -98,11 +99,7 @@ class Runner:
                         return note_failure(path, error)
                 elif self.place.tensorboard:
                     Mirror(path).close()
-                result = Result(path, folder.record)
-                scores = (
-                    f"{METRIC_NAMES[metric]} {result.score(metric=metric):.1f}" for metric in metrics_of([result])
-                )
-                return Outcome(status, ", ".join(scores))
+                return Outcome(status, _describe(Result(path, folder.record)))
         except UserError as error:
             return Outcome("refused", str(error))
 
@@ -164,7 +161,7 @@ class Runner:
             selection = learn(spec, config, data, self.device, monitor, path)
             if is_tailwind:
                 return _score_head(spec, selection.best, scorer, path) | {"verdict": selection.verdict}
-            return _score_training(spec, selection.best, scorer, path)
+            return _score_training(spec, selection.best, data, scorer, path)
         finally:
             if mirror:
                 mirror.close()
@@ -175,6 +172,12 @@ class Runner:
             self._inputs = None  # free the last split's memory first
             self._inputs = key, *read_inputs(self.cut(spec).dataset, spec, self.device)
         return self._inputs[1:]
+
+
+def _describe(result: Result) -> str:
+    scores = ", ".join(f"{METRIC_NAMES[metric]} {result.score(metric=metric):.1f}" for metric in metrics_of([result]))
+    sign = result.record["summary"].get("collapse")
+    return f"{scores}. It has collapsed, or has not learned: {sign}." if sign else scores
 
 
 def _score_head(spec: RunSpec, best: Candidate, scorer: Scorer, path: Path) -> dict[str, Any]:
@@ -188,12 +191,14 @@ def _score_head(spec: RunSpec, best: Candidate, scorer: Scorer, path: Path) -> d
     return scorer.summary(logits)
 
 
-def _score_training(spec: RunSpec, best: Candidate, scorer: Scorer, path: Path) -> dict[str, Any]:
+def _score_training(spec: RunSpec, best: Candidate, data: Data, scorer: Scorer, path: Path) -> dict[str, Any]:
     trainer = best.trainer
     assert trainer is not None
     features = scorer.features(trainer)
     logits, seconds = trainer.predict(features), read_history(path)[-1]["seconds"]
     summary = scorer.summary(logits, trainer) | {"steps": trainer.total_steps, "seconds": seconds}
+    own = trainer.predict_balanced(trainer.features(range(len(data.labels))))
+    summary["collapse"] = sign_on_own_labels(own.argmax(1).cpu().numpy(), data)
     # Frozen features are the same for every method, so there the logits are what a picture can compare.
     scorer.save_sample(logits if spec.protocol.mode == "probe" else features, path)
     if spec.protocol.mode == "scratch" and best.predictor:

@@ -33,7 +33,7 @@ def describe_collapse(saved: Candidate, labels_only: Candidate | None) -> str:
     features = saved.features()
     # Only one of a blend's two models can be read off its features.
     own = None if saved.added_logits else saved.head.logits(features.labeled)
-    sign = "" if own is None else _on_own_labels(own.argmax(1), features)
+    sign = "" if own is None else sign_on_own_labels(own.argmax(1), features)
     if labels_only is not None and not sign:
         sign = _beside_labels_only(saved, own, labels_only.held_out) or _on_the_pool(saved, labels_only)
     return sign and (
@@ -42,7 +42,8 @@ def describe_collapse(saved: Candidate, labels_only: Candidate | None) -> str:
     )
 
 
-def _on_own_labels(guesses: np.ndarray, features: Data) -> str:
+def sign_on_own_labels(guesses: np.ndarray, features: Data) -> str:
+    """A clause that says what is amiss, or nothing."""
     labels = features.labels
     recalls, chance = labels.take(guesses == labels.classes).counts / labels.counts, 1 / labels.num_classes
     lost = recalls < LOST_RECALL
