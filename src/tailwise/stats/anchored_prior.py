@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from tailwise.stats.eigen import eigh
 from tailwise.stats.priors import likeliest_prior, normalise
 
 # The three were chosen together, on first stages of CIFAR10-LT and Fashion-MNIST.
@@ -16,7 +17,7 @@ def mean_gaps(labeled: Tensor, labels: Tensor, pool: Tensor) -> Tensor:
     """Each class's mean feature less the pool's, in units of their spread. Weighted by the true mix, they cancel."""
     means = normalise(F.one_hot(labels).T.to(labeled.dtype)) @ labeled
     centred = labeled - means[labels], pool - pool.mean(0)
-    variances, axes = torch.linalg.eigh(sum(rows.T @ rows / len(rows) for rows in centred) / 2)
+    variances, axes = eigh(torch.stack([rows.T @ rows / len(rows) for rows in centred]).mean(0))
     # Only half whitened, as the faint axes are mostly noise.
     return (means - pool.mean(0)) @ axes / (variances + variances.mean()).clamp_min(1e-12).sqrt()
 

@@ -3,14 +3,10 @@
 import torch
 from torch import Tensor
 
+from tailwise.stats.eigen import eigh
+
 SIGNAL = 3.0  # overstates the covariance between classes, as its plain estimate shrinks the means too far
 ABSENT = -30.0  # the logit of a class with no rows
-
-
-def eigh(matrix: Tensor) -> tuple[Tensor, Tensor]:
-    """In float64, as the float32 solver fails to converge where many features are constant."""
-    values, vectors = torch.linalg.eigh(matrix.double())
-    return values.float(), vectors.float()
 
 
 def fit_discriminant(rows: Tensor, targets: Tensor, shrinkage: float, signal: Tensor | None = None) -> Tensor:

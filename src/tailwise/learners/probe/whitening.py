@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tailwise.learners.probe.discriminant import eigh
+from tailwise.stats.eigen import eigh
 
 LENGTH = 10.0  # of a typical vector, which the penalties assume
 STRENGTH = 0.25  # from 0, which keeps the axes' own lengths, to 1, which makes them equal
