@@ -60,3 +60,4 @@ def test_names_that_the_output_cannot_encode_are_escaped(tmp_path):
 def test_help_names_an_options_value_in_plain_words():
     printed = subprocess.check_output([sys.executable, "-m", "tailwise", "bench", "run", "--help"], text=True)
     assert all(option in printed for option in ("--plugin PATH", "--steps N", "--set TEXT", "--config FILE.toml"))
+    assert "<list" not in printed

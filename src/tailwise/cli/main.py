@@ -32,6 +32,8 @@ class _Command(TyperCommand):
         for parameter in self.params:
             if isinstance(parameter, TyperOption):
                 parameter.metavar = parameter.metavar or _placeholder(hints.get(parameter.name))
+            else:
+                vars(parameter)["display_type_rich"] = lambda ctx: None  # an argument's type has no public setting
         super().format_help(ctx, formatter)
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:

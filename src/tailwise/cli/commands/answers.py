@@ -137,7 +137,7 @@ def audit(
     force: Force = False,
     device: Device = "auto",
 ) -> None:
-    """Draw a random sample to label, so that the figures hold on these very images."""
+    """Draw a random sample to label, as a check on the model."""
     model = open_model(run, device, source)
     from tailwise.api.audit import audit_images
 

@@ -120,7 +120,7 @@ def table(
     published: Annotated[bool, typer.Option(help="Show the paper's figures beside the measured ones.")] = True,
     force: Force = False,
 ) -> None:
-    """Tabulate runs beside the published figures, one table for each protocol."""
+    """Tabulate runs by protocol, beside the published figures."""
     from tailwise.bench.runs import load
 
     text = load(*folders or ()).table(

@@ -69,7 +69,7 @@ def suggest(
     force: Force = False,
     device: Device = "auto",
 ) -> None:
-    """List the images most worth labeling next, or with no run, where to start."""
+    """List the images most worth labeling, with or without a run."""
     *runs, pool = paths
     require_paths(*paths)
     if len(runs) > 1 or (user_path(pool) / DESCRIPTION).exists():
