@@ -61,7 +61,10 @@ def main(new_sizes, known_sizes):
     for size in known_sizes:
         pool, _ = write_embedded(f"known{size}", np.arange(size) % CLASSES, cache)
         np.savez(f"known{size}.npz", X=np.concatenate([labeled, pool]), y=np.append(labels, np.full(size, -1)))
-    tailwise.fit("labeled", f"known{known_sizes[0]}", out="run", mode="probe", model="backbone", img_size=SIZE)
+    model = tailwise.fit("labeled", f"known{known_sizes[0]}", out="run", mode="probe", model="backbone", img_size=SIZE)
+    for size in known_sizes:
+        drawn = model.audit(f"known{size}")
+        drawn.assign(label=[Path(path).parent.name for path in drawn["path"]]).to_csv(f"audit{size}.csv", index=False)
 
 
 if __name__ == "__main__":

@@ -90,7 +90,34 @@ CASES = (
             ("predict", "--out out.csv", "predict_proba('known{n}')"),
             ("count", "--out out.csv", "count('known{n}')"),
             ("suggest", "--out out.csv", "suggest('known{n}')"),
+            ("audit", "--out out.csv", "audit('known{n}')"),
         )
+    ),
+    *(
+        Case(
+            f"{verb} {options.split()[0]}, cached",
+            f"{verb} run known{{n}} --out out.csv {options}",
+            f"model.{call}('known{{n}}', out='out.csv', {keywords})",
+            FILES,
+            KNOWN,
+            cached=True,
+        )
+        for verb, options, call, keywords in (
+            ("count", "--audit audit{n}.csv", "count", "audit='audit{n}.csv'"),
+            ("count", "--by folder", "count", "by='folder'"),
+            ("predict", "--prior pool", "predict_to_csv", "prior='pool'"),
+            ("predict", "--precision 0.95", "predict_to_csv", "precision=0.95"),
+            ("predict", "--sort-into out", "predict_to_csv", "sort_into='out'"),
+        )
+    ),
+    Case(
+        "suggest with no run, cached",
+        f"suggest known{{n}} --out out.csv {BACKBONE}",
+        "tailwise.suggest('known{n}', model='backbone', img_size=168)",
+        FILES,
+        KNOWN,
+        IMPORTED,
+        cached=True,
     ),
     Case("predict_to_csv, cached", None, "model.predict_to_csv('known{n}', 'out.csv')", FILES, KNOWN, cached=True),
     Case(
@@ -132,7 +159,8 @@ def measure(arguments, cached=False, status=0):
     """The seconds and the peak GiB of one Python process."""
     for leftover in ("out", "cold"):
         shutil.rmtree(leftover, ignore_errors=True)
-    Path("seconds").unlink(missing_ok=True)
+    for leftover in ("seconds", "out.csv"):
+        Path(leftover).unlink(missing_ok=True)
     environment = os.environ | {"TAILWISE_CACHE": "warm" if cached else "cold", "HF_HUB_OFFLINE": "1"}
     with Path("log").open("w") as log:
         start = time.perf_counter()

@@ -1,10 +1,10 @@
-"""Whether what tailwise states is true: accuracy, the pool's gain, counts, audits and accepted predictions.
+"""Whether what tailwise states is true: accuracy, counts, audits and accepted predictions.
 
-    python benchmarks/field.py results.jsonl --mode probe    # goes on where it stopped, then prints tables
+    python benchmarks/field.py results.jsonl --seeds 26    # goes on where it stopped, then prints tables
 
 Each run writes a shuffled task as class folders, with no groups, and goes through the public Python calls. The backbone
 is DINOv2 small at 168 pixels, and the embedding cache carries over: the first seed takes an hour on two cores, and each
-later one a few minutes. Fashion-MNIST is Debian's dataset-fashion-mnist.
+later one half of that. Fashion-MNIST is Debian's dataset-fashion-mnist.
 """
 
 import argparse
@@ -16,18 +16,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas
-from field_tasks import SETS, write_shirts, write_task
+from field_tasks import POOL, SETS, write_task
 
 import tailwise
 from tailwise.encoders.pretrained import SMALL
 
 AUDIT, AUDITS, PRECISION = 200, 2, 0.95
-
-
-def fit(task: Path, seed: int, mode: str, *, with_pool: bool = True) -> tailwise.Model:
-    options = {"mode": mode, "model": SMALL, "img_size": 168, "seed": seed, "set": {"probe.pool": 5000}}
-    pool, out = (task / "pool", task / "run") if with_pool else (None, task / "alone")
-    return tailwise.fit(task / "labeled", pool, out=out, **options)
 
 
 def count_scores(table: pandas.DataFrame, truth: pandas.Series, classes: np.ndarray) -> dict[str, float]:
@@ -65,27 +59,21 @@ def audit_scores(model: tailwise.Model, task: Path, truth: pandas.Series, seed: 
 
 
 def measure(name: str, seed: int, unknown: bool, mode: str, data: Path, task: Path) -> dict[str, float]:
-    truth = write_shirts(task, seed) if name == "shirts" else write_task(data, name, task, seed, unknown)
-    model = fit(task, seed, mode)
+    truth = write_task(data, name, task, seed, unknown)
+    options = {"mode": mode, "model": SMALL, "img_size": 168, "seed": seed, "set": {"probe.pool": POOL}}
+    model = tailwise.fit(task / "labeled", task / "pool", out=task / "run", **options)
     row = count_scores(model.count(task / "pool"), truth, model.classes_)
-    if name == "shirts":
-        shirts, coats = (model.count(task / folder).set_index("class") for folder in ("pool", "coats"))
-        return {key: shirts[key]["shirt"] for key in ("count", "count_low", "count_high")} | {"coats": len(coats) > 2}
     row |= pandas.DataFrame([audit_scores(model, task, truth, number) for number in range(AUDITS)]).mean().to_dict()
     if not unknown:
-        stated, true = model.report(json=True), model.evaluate(task / "test")["balanced_accuracy"]
-        accuracy, gain = stated["balanced_accuracy"], stated["pool_gain"]
-        row |= {"true": true, "gap": accuracy["value"] - true, "holds": accuracy["low"] <= true <= accuracy["high"]}
-        row |= {"interval": accuracy["high"] - accuracy["low"], "helped": gain["low"] > 0}
-        if row["helped"]:
-            alone = fit(task, seed, mode, with_pool=False).evaluate(task / "test")
-            row["truly helped"] = true > alone["balanced_accuracy"]
+        stated, true = model.report(json=True)["balanced_accuracy"], model.evaluate(task / "test")["balanced_accuracy"]
+        row |= {"true": true, "gap": stated["value"] - true, "holds": stated["low"] <= true <= stated["high"]}
+        row["interval"] = stated["high"] - stated["low"]
     return row
 
 
-def print_tables(rows: pandas.DataFrame) -> None:
-    runs, shirts = rows[rows["set"] != "shirts"], rows[rows["set"] == "shirts"]
-    for unknown, part in runs.assign(**{"abs gap": runs["gap"].abs()}).groupby("unknown"):
+def print_tables(runs: pandas.DataFrame) -> None:
+    runs["abs gap"] = runs.reindex(columns=["gap"]).abs()
+    for unknown, part in runs.groupby("unknown"):
         part = part.drop(columns=["seed", "unknown"]).dropna(axis=1, how="all")
         means = part.groupby("set", sort=False).mean()
         for error, over in (("error", "tally"), ("audit error", "tally"), ("audit error", "alone")):
@@ -93,24 +81,22 @@ def print_tables(rows: pandas.DataFrame) -> None:
         means.loc["mean"] = means.mean()
         print("\nA third of the pool from unlabeled classes" if unknown else "\nShuffled pools")
         print(means.T.round(3).to_string())
-    helped = runs.reindex(columns=["truly helped"]).dropna()["truly helped"]
-    print(f"\nHighest gap {runs['gap'].max():+.3f}. Helped: said in {len(helped)} runs, true in {helped.sum():.0f}.")
-    print(f"\nTwo shirts in 2,000\n{shirts.dropna(axis=1).to_string()}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("results", type=Path)
     parser.add_argument("--data", type=Path, default=Path("../shared/data"))
-    parser.add_argument("--mode", default="probe", choices=["probe", "auto"])
-    parser.add_argument("--sets", nargs="+", default=[*SETS, "shirts"])
-    parser.add_argument("--seeds", type=int, nargs="+", default=[20, 21, 22, 23, 24])
+    parser.add_argument("--mode", default="auto", choices=["probe", "auto"])
+    parser.add_argument("--sets", nargs="+", default=SETS)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[26])
+    parser.add_argument("--unknown", action="store_true", help="classes of a third of the pool lose their labels")
     args = parser.parse_args()
     logging.basicConfig(level=logging.ERROR)
     args.results.touch()
     done = {(row["set"], row["seed"], row["unknown"]) for row in map(json.loads, args.results.read_text().splitlines())}
-    for key in ((name, seed, unknown) for seed in args.seeds for name in args.sets for unknown in (False, True)):
-        if key not in done and key[::2] != ("shirts", True):
+    for key in ((name, seed, args.unknown) for seed in args.seeds for name in args.sets):
+        if key not in done:
             task = Path(tempfile.mkdtemp())
             row = {name: float(value) for name, value in measure(*key, args.mode, args.data, task).items()}
             shutil.rmtree(task)

@@ -99,14 +99,3 @@ def write_large_task(data: Path, name: str, out: Path, seed: int, size: int) -> 
     others = np.random.default_rng(seed).permutation(np.setdiff1d(np.arange(len(labels)), labeled))
     _write(out / "labeled", images, labels, labeled)
     return _write(out / "pool", images, labels, others[:size], hide=True)
-
-
-def write_shirts(out: Path, seed: int) -> pandas.Series:
-    """100 T-shirt and 10 shirt labels, a pool of 2,000 with two shirts, and a folder of 400 coats."""
-    (images, labels), random = _read(Path(), "fashion", "train"), np.random.default_rng(seed)
-    tshirts, shirts, coats = (
-        random.permutation(np.flatnonzero(labels == name)) for name in ("tshirt", "shirt", "coat")
-    )
-    _write(out / "labeled", images, labels, np.r_[tshirts[:100], shirts[:10]])
-    _write(out / "coats", images, labels, coats[:400], hide=True)
-    return _write(out / "pool", images, labels, random.permutation(np.r_[tshirts[100:2098], shirts[10:12]]), hide=True)

@@ -18,21 +18,29 @@ from field import count_scores
 from field_tasks import LONG_TAILS, write_large_task
 
 
-def measure(task: Path, truth: pandas.Series, source: Path | None) -> dict[str, float]:
-    row = {}
+def timed(*command: object, cache: Path, source: Path | None) -> dict[str, float]:
+    os.environ["TAILWISE_CACHE"] = str(cache)
+    start = time.monotonic()
+    _, memory = python("-m", "tailwise", *command, source=source)
+    return {"seconds": time.monotonic() - start, "GiB": memory}
+
+
+def count(run: Path, task: Path, truth: pandas.Series, *options: str, cache: Path, source: Path | None) -> dict:
+    out = run.parent / "counts.csv"
+    row = timed("count", run, task / "pool", "--out", out, *options, cache=cache, source=source)
+    scores = count_scores(pandas.read_csv(out, dtype={"class": str}), truth, truth.unique())
+    return row | {name: scores[name] for name in ("error", "hold", "width")}
+
+
+def measure(task: Path, truth: pandas.Series, source: Path | None) -> dict:
     with tempfile.TemporaryDirectory() as folder:
-        run, counts = Path(folder, "run"), Path(folder, "counts.csv")
-        os.environ["TAILWISE_CACHE"] = str(Path(folder, "cache"))
-        for command in (
-            ("fit", task / "labeled", "--unlabeled", task / "pool", "--out", run),
-            ("count", run, task / "pool", "--out", counts),
-        ):
-            start = time.monotonic()
-            _, memory = python("-m", "tailwise", *command, source=source)
-            row |= {f"{command[0]} seconds": time.monotonic() - start, f"{command[0]} GiB": memory}
-        scores = count_scores(pandas.read_csv(counts, dtype={"class": str}), truth, truth.unique())
+        run, cache = Path(folder, "run"), Path(folder, "cache")
+        fit = timed("fit", task / "labeled", "--unlabeled", task / "pool", "--out", run, cache=cache, source=source)
+        row = {"fit": fit, "count": count(run, task, truth, cache=cache, source=source)}
+        if not source:
+            row["sampled"] = count(run, task, truth, "--time-limit", "1m", cache=Path(folder, "empty"), source=None)
         plan = json.loads((run / "run.json").read_text())["plan"]
-    return row | {"count error": scores["error"], "backbone": f"{plan['model'].split('_')[1]} {plan['img_size']}"}
+    return row | {"backbone": f"{plan['model'].split('_')[1]} {plan['img_size']}"}
 
 
 def main() -> None:
@@ -47,7 +55,7 @@ def main() -> None:
         truth = write_large_task(args.data, args.set, Path(folder), args.seed, args.images)
         for name, source in (("today", None), ("released", args.released)):
             row = measure(Path(folder), truth, source)
-            seconds.append(row["fit seconds"] + row["count seconds"])
+            seconds.append(row["fit"]["seconds"] + row["count"]["seconds"])
             print(name, json.dumps(row, default=float), flush=True)
     print(f"Today's is {seconds[1] / seconds[0]:.2f} times as fast.")
 
