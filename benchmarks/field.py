@@ -22,6 +22,7 @@ import tailwise
 from tailwise.encoders.pretrained import SMALL
 
 AUDIT, AUDITS, PRECISION = 200, 2, 0.95
+STEPS = 560  # what the default takes on two cores
 
 
 def count_scores(table: pandas.DataFrame, truth: pandas.Series, classes: np.ndarray) -> dict[str, float]:
@@ -58,9 +59,9 @@ def audit_scores(model: tailwise.Model, task: Path, truth: pandas.Series, seed: 
     }
 
 
-def measure(name: str, seed: int, unknown: bool, mode: str, data: Path, task: Path) -> dict[str, float]:
+def measure(name: str, seed: int, unknown: bool, data: Path, task: Path) -> dict[str, float]:
     truth = write_task(data, name, task, seed, unknown)
-    options = {"mode": mode, "model": SMALL, "img_size": 168, "seed": seed, "set": {"probe.pool": POOL}}
+    options = {"model": SMALL, "img_size": 168, "steps": STEPS, "seed": seed, "set": {"probe.pool": POOL}}
     model = tailwise.fit(task / "labeled", task / "pool", out=task / "run", **options)
     row = count_scores(model.count(task / "pool"), truth, model.classes_)
     row |= pandas.DataFrame([audit_scores(model, task, truth, number) for number in range(AUDITS)]).mean().to_dict()
@@ -87,7 +88,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("results", type=Path)
     parser.add_argument("--data", type=Path, default=Path("../shared/data"))
-    parser.add_argument("--mode", default="auto", choices=["probe", "auto"])
     parser.add_argument("--sets", nargs="+", default=SETS)
     parser.add_argument("--seeds", type=int, nargs="+", default=[26])
     parser.add_argument("--unknown", action="store_true", help="classes of a third of the pool lose their labels")
@@ -98,7 +98,7 @@ def main() -> None:
     for key in ((name, seed, args.unknown) for seed in args.seeds for name in args.sets):
         if key not in done:
             task = Path(tempfile.mkdtemp())
-            row = {name: float(value) for name, value in measure(*key, args.mode, args.data, task).items()}
+            row = {name: float(value) for name, value in measure(*key, args.data, task).items()}
             shutil.rmtree(task)
             with args.results.open("a") as file:
                 print(json.dumps(dict(zip(("set", "seed", "unknown"), key, strict=True)) | row), file=file)
