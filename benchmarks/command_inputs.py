@@ -35,13 +35,14 @@ def write_image(path, label, size):
     Image.fromarray(np.asarray(coarse.resize(size, Image.Resampling.BILINEAR)) + grain).save(path, quality=90)
 
 
-def write_embedded(folder, labels, cache):
+def write_embedded(folder, labels, caches):
     for number, label in enumerate(labels):
         write_image(Path(f"{folder}/{label}/{number}.jpg"), label, (32, 32))
     catalog = list_labeled(folder)
     labels = np.array(catalog.labels, int)
     features = CENTRES[labels] + random.standard_normal((len(labels), WIDTH), np.float32)
-    cache.put(content_keys(catalog), features)
+    for cache in caches:
+        cache.put(content_keys(catalog), features[:, : cache.width])
     return features, labels
 
 
@@ -56,10 +57,11 @@ def main(new_sizes, known_sizes):
             part = f"labeled/{label}" if number < size // 3 else "pool"
             write_image(Path(f"new{size}/{part}/{number}.jpg"), label, (640, 480))
     encoder = load_pretrained("backbone", SIZE)
-    cache = Embedder(encoder, pick_device()).cache
-    labeled, labels = write_embedded("labeled", np.repeat(np.arange(CLASSES), long_tail(50, CLASSES, 10)), cache)
+    # `bench` reads no middle block.
+    caches = [Embedder(each, pick_device()).cache for each in (encoder, encoder.with_middle(False))]
+    labeled, labels = write_embedded("labeled", np.repeat(np.arange(CLASSES), long_tail(50, CLASSES, 10)), caches)
     for size in known_sizes:
-        pool, _ = write_embedded(f"known{size}", np.arange(size) % CLASSES, cache)
+        pool, _ = write_embedded(f"known{size}", np.arange(size) % CLASSES, caches)
         np.savez(f"known{size}.npz", X=np.concatenate([labeled, pool]), y=np.append(labels, np.full(size, -1)))
     model = tailwise.fit("labeled", f"known{known_sizes[0]}", out="run", mode="probe", model="backbone", img_size=SIZE)
     for size in known_sizes:

@@ -2,7 +2,7 @@
 
 python benchmarks/commands.py [--only WORD ...] [--work FOLDER]
 
-It needs no network and no data, and takes about 12 minutes on two cores. Each timing is a process of its own. A command
+It needs no network and no data, and takes about 20 minutes on two cores. Each timing is a process of its own. A command
 is timed whole; a Python call after the imports and `load`. Memory comes from `wait4`, which Windows lacks.
 """
 

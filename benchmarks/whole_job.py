@@ -2,7 +2,7 @@
 
 python benchmarks/whole_job.py --released SRC
 
-The weights must have been downloaded already.
+Today's model also counts for one minute, from an empty cache. The weights must have been downloaded already.
 """
 
 import argparse
