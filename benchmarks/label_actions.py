@@ -1,7 +1,6 @@
 """Keys and clicks to a balanced accuracy from no labels: on the labeling page, and on random images one by one.
 
-python benchmarks/label_actions.py --sets fish blood --seeds 15 16 17 18 19
-python benchmarks/label_actions.py --sets plankton --seeds 15
+python benchmarks/label_actions.py --sets fish --seeds 15 16 17
 
 A simulated user who knows the truth follows "Most useful next". Selecting an image, giving a class (by its key or a
 click), taking the other guess and accepting a page are one action each. One by one, an image takes a single action.
