@@ -38,6 +38,7 @@ class Quota(SelfTraining):
         first_share: float = setting(0.3, 0.01, 1, help="of each class that the first round trains on")
         last_share: float = setting(0.9, 0.01, 1, help="and the last")
         temperature: float = setting(0.5, 0.01, help="of the targets")
+        # In runs of about this length, the pool gains only a point or two over the labels alone at the same cost.
         least_steps: int = setting(1000, 0, help="a shorter run ignores the pool; for 10 classes, and more for more")
         tau: float = setting(0.8, 0, help="at prediction, of the log share that each class had in training")
         steady: bool = setting(True, help="draw the estimate towards a power of the labeled counts")
